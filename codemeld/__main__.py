@@ -1,0 +1,3 @@
+from codemeld.cli import main
+
+main()

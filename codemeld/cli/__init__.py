@@ -1,0 +1,34 @@
+"""The commands. Each is a module with a `main(args)`, imported only when it is the one that runs."""
+
+import gc
+import os
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+from codemeld.cli.arguments import parser
+from codemeld.errors import Failure, UsageError, explain
+
+
+def main() -> NoReturn:
+    args = parser().parse_args()
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    gc.disable()  # imports make many objects and no garbage
+    command = import_module(f"codemeld.cli.{args.command or 'chat'}")
+    gc.freeze()
+    gc.enable()
+    try:
+        status: int = command.main(args)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        status = 130
+    except BrokenPipeError:  # as with `codemeld audit | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 1
+    except (Failure, OSError) as error:
+        from codemeld.protocol.display import escaped
+
+        print(f"codemeld: {escaped(explain(error))}", file=sys.stderr)
+        status = 2 if isinstance(error, UsageError) else 1
+    sys.exit(status)

@@ -1,0 +1,102 @@
+"""The built-in lists and the settings, as questions about one absolute path.
+
+Nothing here follows symlinks in the path asked about: callers ask about both spellings.
+"""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from codemeld.paths import builtin
+from codemeld.paths.patterns import Patterns, anywhere, below, exactly, has_wildcard
+from codemeld.settings.store import Layer
+
+
+class PathRules:
+    def __init__(
+        self, root: Path, home: Path, layers: Sequence[Layer], protected: Iterable[str] = ()
+    ) -> None:
+        """`protected` adds patterns, or absolute paths, to the built-in ones."""
+        self.root, self.home = root, home
+        self.skills = home / "skills"  # the one readable part of the home
+        self.protected_patterns = (*builtin.PROTECTED, *protected)
+        self._locations = [home]
+
+        listed = [(exactly(home), "it is in codemeld's own home, which no setting opens")]
+        listed += [(below(Path("/proc"), name), _PROCESS) for name in builtin.PROCESS_SECRETS]
+        unblocked = []
+        for layer in layers:
+            for entry in layer.settings.blocked_paths:
+                why = f"`{entry}` is under blocked_paths in {layer.file}; remove it there to lift this"
+                listed += [(expression, why) for expression in self._expressions(entry, layer.folder)]
+            for entry in layer.settings.unblocked_paths:
+                unblocked += [(expression, True) for expression in self._expressions(entry, layer.folder)]
+        self._listed = Patterns(listed)
+        self._unblocked = Patterns(unblocked)
+        self._credentials = Patterns(
+            (expression, _built_in(f"~/{name}"))
+            for name in builtin.CREDENTIAL_STORES
+            for expression in self._expressions(f"~/{name}", None)
+        )
+        self._env_files = Patterns((anywhere(name) + r"\Z", _built_in(name)) for name in builtin.ENV_FILES)
+        self._examples = Patterns((anywhere(name) + r"\Z", True) for name in builtin.ENV_EXAMPLES)
+        self._protected = Patterns(
+            (exactly(name) if os.path.isabs(name) else anywhere(name), name)
+            for name in self.protected_patterns
+        )
+        self._repositories = Patterns((anywhere(name), name) for name in builtin.REPOSITORY_FOLDERS)
+
+    def blocked(self, path: str | Path) -> str | None:
+        """Why the path may not even be read, and how to lift that."""
+        if why := self._listed.match(path):
+            return None if Path(path).is_relative_to(self.skills) else why
+        why = self._credentials.match(path)
+        if (
+            not why
+            and (why := self._env_files.match(path))
+            and (self._examples.match(path) or os.path.isdir(path))
+        ):
+            return None
+        return None if why and self._unblocked.match(path) else why
+
+    def reserved(self, path: str | Path) -> bool:
+        """Whether it is among codemeld's own settings, which only the user writes."""
+        return builtin.PROJECT_SETTINGS in os.fspath(path).lower().split("/") or Path(path).is_relative_to(
+            self.home
+        )
+
+    def protected(self, path: str | Path) -> str | None:
+        """The pattern that protects the path, if one does."""
+        return self._protected.match(path)
+
+    def in_repository_folder(self, path: str | Path) -> bool:
+        return self._repositories.match(path) is not None
+
+    def blocked_locations(self) -> list[Path]:
+        """The blocked paths that a rule names in full, resolved. They need not exist."""
+        return [path for path in dict.fromkeys(self._locations) if self.blocked(path)]
+
+    def _expressions(self, entry: str, project: Path | None) -> Iterator[str]:
+        """As in .gitignore, a bare name counts in every folder, and a longer path starts at the project."""
+        entry = os.path.expanduser(entry.strip()).rstrip("/") or "/"
+        if "/" not in entry and entry not in (".", ".."):
+            yield anywhere(entry) if project is None else below(project, f"**/{entry}")
+        parts = Path(entry).parts
+        fixed = next((at for at, part in enumerate(parts) if has_wildcard(part)), len(parts))
+        start = os.path.normpath((project or self.root).joinpath(*parts[:fixed]))
+        # What a blocked symlink leads to is blocked too.
+        for spelling in map(Path, dict.fromkeys((start, os.path.realpath(start)))):
+            yield below(spelling, "/".join(parts[fixed:])) if parts[fixed:] else exactly(spelling)
+        if not parts[fixed:]:
+            self._locations.append(spelling)
+        elif not spelling.is_relative_to(self.root):
+            self._locations += spelling.glob("/".join(parts[fixed:]))
+
+
+_PROCESS = "it holds a process's environment or memory"
+
+
+def _built_in(pattern: str) -> str:
+    return (
+        f"`{pattern}` is on the built-in list; add the path to unblocked_paths in the settings to lift this"
+    )

@@ -1,0 +1,1 @@
+"""From the effects of a call to a verdict, and the grants that spare the user a question."""

@@ -1,0 +1,62 @@
+"""What a tool call would do, described before it does anything. Paths are absolute."""
+
+import os
+from pathlib import Path
+from typing import Self
+
+from msgspec import Struct
+
+
+class OnPath(Struct, frozen=True):
+    path: Path  # with symlinks resolved: this is what is touched
+    spelled: Path  # as the model named it
+
+    @classmethod
+    def at(cls, spelled: Path, *, follow: bool = True) -> Self:
+        """Without `follow`, a symlink at the end is itself the target, as when it is moved or deleted."""
+        if follow or spelled.name in ("", ".."):
+            resolved = Path(os.path.realpath(spelled))
+        else:
+            resolved = Path(os.path.realpath(spelled.parent), spelled.name)
+        return cls(resolved, Path(os.path.normpath(spelled)))
+
+
+class Read(OnPath, frozen=True):
+    pass
+
+
+class Write(OnPath, frozen=True):
+    """A write, an edit, a new folder, or one end of a move. A folder's move lists what is in it too."""
+
+
+class Delete(OnPath, frozen=True):
+    """A folder's deletion lists what is in it too."""
+
+
+class Shell(Struct, frozen=True):
+    command: str
+    folder: Path
+    network: bool = False  # the model asks for the network inside the sandbox
+
+
+class VersionControl(Struct, frozen=True):
+    argv: tuple[str, ...]
+    folder: Path
+    changes: bool
+    network: bool = False
+
+
+class Contact(Struct, frozen=True):
+    tool: str
+    host: str
+    url: str
+    exceptional: bool = False  # a redirect changed the scheme or the port: asked afresh, never saved
+
+
+class UseMcp(Struct, frozen=True):
+    server: str
+    tool: str
+    arguments: str
+
+
+Effect = Read | Write | Delete | Shell | VersionControl | Contact | UseMcp

@@ -1,0 +1,50 @@
+"""The parts of a question that waits for a person, and of its answer."""
+
+from codemeld.protocol.values import Value
+
+
+class Choice(Value):
+    id: str
+    label: str
+    key: str | None = None  # one character, unique within the ask
+    detail: str | None = None  # for a grant: exactly what would be remembered
+    input: str | None = None  # the choice takes a line of text, and this is the prompt for it
+
+
+class Hunk(Value):
+    """Replaces the lines `old`, which begin at `line` of the file's text, by `new`. No line endings."""
+
+    id: int  # unique within the review
+    line: int  # from one; an insertion goes in front of this line
+    old: list[str]
+    new: list[str]
+    conflict: bool = False  # the user changed these lines meanwhile, so accepting it does nothing
+
+
+class FileReview(Value):
+    path: str
+    name: str  # the path as shown to people
+    diff: str  # unified, with one `@@` section for each hunk, in order
+    hunks: list[Hunk]
+    created: bool = False
+    deleted: bool = False
+
+
+class HunkAnswer(Value):
+    id: int
+    accept: bool = False
+    new: list[str] | None = None  # the user's own version of the hunk
+    comment: str | None = None
+
+
+class LineComment(Value):
+    line: int  # from one, in the plan as it is sent back
+    text: str
+
+
+class Answer(Value, kw_only=True):
+    choice: str
+    text: str | None = None  # the choice's input
+    hunks: list[HunkAnswer] = []  # with the choice `hunks`; one that is not listed is rejected
+    plan: str | None = None  # the plan as the user edited it
+    comments: list[LineComment] = []

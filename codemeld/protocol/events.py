@@ -1,0 +1,234 @@
+"""The one stream that every client, the session file and the model's history are views of.
+
+`Stored` events are the session file's format, which every later release must read.
+The others only matter while they happen.
+"""
+
+from typing import Literal
+
+from codemeld.protocol.asks import Choice, FileReview, LineComment
+from codemeld.protocol.values import FileChange, Image, Mode, Problem, Todo, ToolCall, Usage, Value
+
+
+class Event(Value, kw_only=True, tag_field="type"):
+    seq: int = 0  # counts from one within a session
+    agent: str | None = None  # a child agent's id, which is that of the call that started it
+
+
+class Stored(Event, kw_only=True):
+    time: float = 0.0  # seconds since the epoch
+
+
+class Started(Stored, tag="session"):
+    """The first line of a session file."""
+
+    format: int
+    id: str
+    root: str
+    system: str  # fixed for the session, so that provider caches keep hitting
+
+
+class Prompted(Stored, tag="user"):
+    text: str
+    attached: list[str] = []  # a label for each attachment
+    context: str = ""  # their content, for the model
+    images: list[Image] = []
+    steering: bool = False  # sent during a turn, so it does not begin one
+
+
+class Noted(Stored, tag="note"):
+    """Something codemeld tells the model, such as a change of mode. Clients do not show it."""
+
+    text: str
+    topic: str | None = None  # the latest note on each topic outlives a compaction
+
+
+class Replied(Stored, tag="assistant"):
+    """A whole response. While it was live, its text and reasoning came as deltas."""
+
+    model: str
+    text: str = ""
+    reasoning: str = ""
+    calls: list[ToolCall] = []
+    opaque: str | None = None  # JSON that this model's provider wants back
+    usage: Usage | None = None
+
+
+class ToolStarted(Stored, tag="tool_start"):
+    call: str
+    name: str
+    title: str  # one line, safe to show
+    kind: str  # read, search, edit, move, delete, execute, fetch, think or other
+    path: str | None = None
+
+
+class Judged(Stored, tag="verdict"):
+    call: str
+    tool: str
+    arguments: str
+    mode: Mode
+    decision: Literal["allow", "ask", "deny"]
+    reason: str
+    answer: str | None = None  # the id of the user's choice; `unanswered` when nobody could be asked
+    sandbox: str | None = None  # for a command: on, off or unavailable (reason)
+
+
+class ToolEnded(Stored, tag="tool_end"):
+    call: str
+    output: str  # what the model reads
+    failed: bool = False
+    summary: str = ""  # one line, safe to show
+    diff: str | None = None
+    images: list[Image] = []
+
+
+class Changed(Stored, tag="changes"):
+    """Files changed on disk or in a buffer. Clients reload the unmodified buffers among them."""
+
+    files: list[FileChange]
+    uncovered: list[str] = []  # changed too, but beyond the reach of undo
+
+
+class Reverted(Stored, tag="reverted"):
+    """An undo or a redo: what it did to the files, and which `changes` events it takes back or restores."""
+
+    files: list[FileChange]
+    undone: list[int] = []
+    redone: list[int] = []
+
+
+class Rewound(Stored, tag="rewind"):
+    """The conversation goes on from just before the event numbered `to`."""
+
+    to: int
+
+
+class Compacted(Stored, tag="compaction"):
+    """Before the event numbered `upto`, the model sees only `summary`; with none, only tool output goes."""
+
+    upto: int
+    summary: str | None = None
+    usage: Usage | None = None
+
+
+class Planned(Stored, tag="todos"):
+    todos: list[Todo]
+
+
+class Renamed(Stored, tag="renamed"):
+    title: str
+
+
+class TurnEnded(Stored, tag="turn_end"):
+    reason: Literal["finished", "cancelled", "failed"]
+    error: str | None = None
+    usage: Usage | None = None  # of the whole turn
+
+
+class Reset(Event, tag="reset"):
+    """The chat now shows this session. Its stored events follow, then a `status`."""
+
+    session: str
+
+
+class Status(Event, tag="status"):
+    """The whole status line, sent whenever a part of it changes."""
+
+    session: str
+    mode: Mode
+    sandbox: str  # on, off, checking or unavailable (reason)
+    model: str | None = None
+    title: str | None = None
+    busy: bool = False
+    branch: str | None = None
+    tokens: int = 0  # in the context now
+    window: int | None = None
+    cost: float | None = None
+    jobs: int = 0
+
+
+class TextDelta(Event, tag="text"):
+    text: str
+
+
+class ReasoningDelta(Event, tag="reasoning"):
+    text: str
+
+
+class OutputDelta(Event, tag="output"):
+    """What a running command prints. A flood is thinned; `tool_end` has the result."""
+
+    call: str
+    text: str
+
+
+class Notice(Event, tag="notice"):
+    """Plain text for the user, such as a slash command's output. The model does not see it."""
+
+    text: str
+    level: Literal["info", "warning", "error"] = "info"
+
+
+class Problems(Event, tag="problems"):
+    """The places that the latest command complained about."""
+
+    title: str
+    problems: list[Problem]
+
+
+class Ask(Event, tag="ask"):
+    """Waits for a person, who answers with `codemeld/answer`."""
+
+    kind: Literal["permission", "review", "plan", "question", "pick", "input"]
+    title: str
+    choices: list[Choice]
+    id: int = 0
+    body: str = ""  # plain text, safe to show
+    solicited: bool = False  # the user's own command led here, so it may take the focus
+    secret: bool = False  # the input is hidden, and kept in no history
+    call: str | None = None
+    files: list[FileReview] = []  # review
+    applied: bool = False  # review: the hunks are in the files already, and rejecting one reverts it
+    plan: str | None = None  # plan: Markdown
+    diff: str | None = None  # plan: what changed since the last version
+    comments: list[LineComment] = []  # plan: earlier comments whose lines did not change
+
+
+class AskClosed(Event, tag="ask_closed"):
+    id: int
+    choice: str | None = None  # absent when the ask was withdrawn
+
+
+class Exit(Event, tag="exit"):
+    """The user asked to leave this chat."""
+
+
+StoredEvent = (
+    Started
+    | Prompted
+    | Noted
+    | Replied
+    | ToolStarted
+    | Judged
+    | ToolEnded
+    | Changed
+    | Reverted
+    | Rewound
+    | Compacted
+    | Planned
+    | Renamed
+    | TurnEnded
+)
+AnyEvent = (
+    StoredEvent
+    | Reset
+    | Status
+    | TextDelta
+    | ReasoningDelta
+    | OutputDelta
+    | Notice
+    | Problems
+    | Ask
+    | AskClosed
+    | Exit
+)

@@ -1,0 +1,69 @@
+"""A conversation as no provider in particular would have it. Each wire translates from and to these."""
+
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from codemeld.errors import Failure
+from codemeld.protocol.values import Image, ToolCall, Usage
+
+
+class UserMessage(Struct):
+    """Two of these may follow each other, and one may follow a tool result."""
+
+    text: str
+    images: list[Image] = []
+
+
+class Reply(Struct):
+    model: str  # provider/model; `opaque` means something to that model alone
+    text: str = ""
+    reasoning: str = ""
+    calls: list[ToolCall] = []  # whole calls only, with ids that are unique and not empty
+    opaque: str | None = None
+    usage: Usage | None = None
+    cut_short: str | None = None  # why the model stopped early: its output limit, or a content filter
+
+
+class ToolResult(Struct):
+    call: str
+    text: str
+    failed: bool = False
+    images: list[Image] = []
+
+
+Message = UserMessage | Reply | ToolResult
+
+
+class ToolSpec(Struct):
+    name: str
+    description: str
+    parameters: dict[str, Any]  # JSON Schema
+
+
+class Request(Struct):
+    model: str  # provider/model
+    system: str
+    messages: list[Message]  # every call is followed by its result
+    tools: list[ToolSpec] = []
+    effort: str | None = None
+    cache_key: str | None = None
+
+
+class Listener(Protocol):
+    """Hears a reply while it streams."""
+
+    def text(self, delta: str) -> None: ...
+    def reasoning(self, delta: str) -> None: ...
+    def warn(self, message: str) -> None:
+        """Such as a retry, after which the deltas begin again."""
+
+
+class ProviderError(Failure):
+    pass
+
+
+class ContextOverflow(ProviderError):
+    def __init__(self, message: str, window: int | None = None) -> None:
+        super().__init__(message)
+        self.window = window

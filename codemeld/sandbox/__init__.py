@@ -1,0 +1,1 @@
+"""Running commands, inside a kernel boundary where the mode calls for one."""

@@ -1,0 +1,1 @@
+"""JSON-RPC messages in, the agent's events out."""

@@ -1,0 +1,107 @@
+"""What a settings file may say. docs/settings.md describes each key."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from codemeld.protocol.values import Mode
+from codemeld.settings.grants import Grant
+
+Text = Annotated[str, Meta(min_length=1)]
+Command = Annotated[list[str], Meta(min_length=1)]
+
+
+class Section(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """A misspelled key is an error: `blocked_path` must not quietly block nothing."""
+
+
+class Routing(Section):
+    sort: Literal["price", "throughput", "latency", "value"] | None = None
+    data_collection: Literal["allow", "deny"] | None = None
+    require_parameters: bool | None = None
+    order: list[str] | None = None
+    only: list[str] | None = None
+    ignore: list[str] | None = None
+    allow_fallbacks: bool | None = None
+    zdr: bool | None = None
+
+
+class ProviderSettings(Section):
+    """A built-in provider needs only the fields that differ from its defaults."""
+
+    base_url: str | None = None
+    api_key: str | None = None
+    auth_header: str | None = None
+    api: Literal["chat", "responses", "anthropic"] | None = None
+    context_window: Annotated[int, Meta(gt=0)] | None = None
+    routing: Routing | None = None
+
+
+class ModeSettings(Section):
+    default: Mode = Mode.BUILD
+
+
+class ShellSettings(Section):
+    pass_env: list[Text] = []
+
+
+class VcsSettings(Section):
+    priority: list[Text] = field(default_factory=lambda: ["jj", "git", "hg"])
+    preferred: str | None = None
+
+
+class WebSettings(Section):
+    enabled: bool = True
+    search: Literal["exa", "tavily"] | None = None
+    search_url: str | None = None
+    exa_api_key: str | None = None
+    tavily_api_key: str | None = None
+
+
+class Discovery(Section):
+    boundary: Literal["launch-dir-only", "project-root"] = "launch-dir-only"
+
+
+class McpServer(Section):
+    command: Command | None = None
+    env: dict[str, str] = {}
+    url: str | None = None
+    headers: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        if (self.command is None) == (self.url is None):
+            raise ValueError("An MCP server needs either `command` or `url`")
+
+
+class HostedAgent(Section):
+    command: Command
+    env: dict[str, str] = {}
+
+
+class TerminalSettings(Section):
+    editing: Literal["emacs", "vi"] = "emacs"
+    keys: dict[str, str] = {}
+
+
+class Settings(Section):
+    provider: dict[str, ProviderSettings] = {}
+    model: str | None = None
+    effort: str | None = None
+    mode: ModeSettings = field(default_factory=ModeSettings)
+    blocked_paths: list[Text] = []
+    unblocked_paths: list[Text] = []
+    shell: ShellSettings = field(default_factory=ShellSettings)
+    declared_commands: list[Text] = []
+    after_edit: str | None = None
+    writable_folders: list[Text] = []
+    vcs: VcsSettings = field(default_factory=VcsSettings)
+    web_research: WebSettings = field(default_factory=WebSettings)
+    discovery: Discovery = field(default_factory=Discovery)
+    mcp: dict[str, McpServer] = {}
+    agents: dict[str, HostedAgent] = {}
+    terminal: TerminalSettings = field(default_factory=TerminalSettings)
+    grants: list[Grant] = []
+
+
+# A project never decides where requests and keys go, or where the project begins.
+HOME_ONLY = ("provider", "web_research", "discovery", "terminal")

@@ -1,0 +1,194 @@
+"""The settings in force: the home's file, then what is accepted of the project's, kept current."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from codemeld.errors import Failure, UsageError
+from codemeld.settings import trust, yaml_file
+from codemeld.settings.home import find_home, global_file, prepare_home
+from codemeld.settings.schema import HOME_ONLY, Settings
+from codemeld.settings.trust import Entry
+from codemeld.settings.yaml_file import Document
+from codemeld.storage import fingerprint, locked
+
+TEAM_FILE = ".codemeld/settings.yaml"
+LOCAL_FILE = ".codemeld/settings.local.yaml"
+# Project files that, like its settings, count only once accepted.
+TRUSTED_FILES = (
+    ".codemeld/vcs/*.yaml",
+    ".codemeld/commands/**/*.md",
+    ".codemeld/skills/*/SKILL.md",
+    ".mcp.json",
+)
+# All that a project says to a launch in one of its sub-folders.
+INHERITED = ("blocked_paths", "grants")
+
+
+class Layer(NamedTuple):
+    """What one file contributes. `folder` is the project it belongs to; the home's file has none."""
+
+    file: Path
+    folder: Path | None
+    settings: Settings
+
+
+class SettingsStore:
+    def __init__(self, launch_folder: Path, home: Path | None = None) -> None:
+        self.home = home or find_home()
+        prepare_home(self.home)
+        self.global_file = global_file(self.home)
+        self._parsed: dict[Path, tuple[object, Document]] = {}
+        self.root = self._discover(launch_folder.resolve())
+        self._records = {folder: trust.record_file(self.home, folder) for folder in self.root.parents}
+        self.revision = 0  # grows with every reload, for those who cache what they derive
+        self.error: str | None = None  # why the last good settings are still in force
+        self._load()
+
+    @property
+    def root_holds_user_home(self) -> bool:
+        """Such a root is too wide to count as a project."""
+        return Path.home().resolve().is_relative_to(self.root)
+
+    def refresh(self) -> Settings:
+        """Notice changes to the files, at the cost of a few `stat` calls."""
+        try:
+            if any(fingerprint(path) != seen for path, seen in self._watched.items()):
+                self._load()
+                self.error = None
+        except (Failure, OSError) as error:
+            self.error = str(error)
+        return self.current
+
+    def edit(self, file: Path, change: Callable[[Document], None]) -> None:
+        """Change one settings file under the lock. What the change itself adds is accepted."""
+        with locked(self.home / "settings.lock"):
+            if file == self.global_file:
+                yaml_file.edit(file, Settings, change, 0o600)
+            else:
+                self._edit_project_file(file, change)
+        self.refresh()
+
+    def set(self, *keys: str, value: Any) -> None:
+        """Save one value in the home's file."""
+
+        def change(document: Document) -> None:
+            for key in keys[:-1]:
+                if not document.get(key):
+                    document[key] = {}
+                document = document[key]
+            document[keys[-1]] = value
+
+        self.edit(self.global_file, change)
+
+    def offered(self) -> list[Entry]:
+        """Everything in this project that needs the user's acceptance, accepted or not."""
+        entries = [entry for entry in self._entries(self.root) if entry.key != "blocked_paths"]
+        for pattern in TRUSTED_FILES:
+            for path in sorted(self.root.glob(pattern)):
+                if not path.resolve().is_relative_to(self.home):
+                    entries.append(Entry(str(path.relative_to(self.root)), "", yaml_file.read_text(path)))
+        return entries
+
+    def pending(self) -> list[Entry]:
+        return [entry for entry in self.offered() if entry not in self.accepted]
+
+    def accept(self, shown: list[Entry]) -> None:
+        """Accept exactly the entries that the user was shown, and forget those that are gone."""
+        with locked(self.home / "settings.lock"):
+            kept = trust.accepted(self.home, self.root).intersection(self.offered())
+            trust.save(self.home, self.root, kept.union(shown))
+        self.refresh()
+
+    def accepted_text(self, path: Path) -> str | None:
+        """The text of one of the project's TRUSTED_FILES, if the user accepted that very text."""
+        text = yaml_file.read_text(path)
+        return text if Entry(str(path.relative_to(self.root)), "", text) in self.accepted else None
+
+    def _discover(self, folder: Path) -> Path:
+        if not folder.is_dir():
+            raise UsageError(f"The project folder {folder} does not exist.")
+        if self._document(self.global_file).get("discovery", {}).get("boundary") != "project-root":
+            return folder
+        return next((above for above in (folder, *folder.parents) if (above / TEAM_FILE).is_file()), folder)
+
+    def _load(self) -> None:
+        # Fingerprints come first, so that a change made while we read is seen next time.
+        above = [folder for folder, record in reversed(self._records.items()) if record.exists()]
+        files = [folder / name for folder in (*above, self.root) for name in (TEAM_FILE, LOCAL_FILE)]
+        watched = (self.global_file, trust.record_file(self.home, self.root), *self._records.values(), *files)
+        self._watched = {str(path): fingerprint(path) for path in watched}
+
+        documents: list[tuple[Path, Path | None, Document]] = [
+            (self.global_file, None, self._document(self.global_file))
+        ]
+        for folder in (*above, self.root):
+            accepted = trust.accepted(self.home, folder)
+            in_force: dict[str, Document] = {TEAM_FILE: {}, LOCAL_FILE: {}}
+            for entry in self._entries(folder):
+                applies = folder == self.root or entry.key in INHERITED
+                if applies and (entry in accepted or entry.key == "blocked_paths"):
+                    _merge(in_force[entry.file], {entry.key: msgspec.json.decode(entry.value)})
+            documents += [(folder / name, folder, document) for name, document in in_force.items()]
+
+        merged: Document = {}
+        for *_, document in documents:
+            _merge(merged, document)
+        self.layers = [
+            Layer(file, folder, msgspec.convert(data, Settings)) for file, folder, data in documents
+        ]
+        self.current = msgspec.convert(merged, Settings)
+        self.accepted = accepted
+        self.revision += 1
+
+    def _document(self, path: Path) -> Document:
+        seen = fingerprint(path)
+        if path not in self._parsed or self._parsed[path][0] != seen:
+            self._parsed[path] = (
+                seen,
+                yaml_file.parse(path, yaml_file.read_text(path), Settings) if seen else {},
+            )
+        return self._parsed[path][1]
+
+    def _entries(self, folder: Path) -> Iterator[Entry]:
+        for name in (TEAM_FILE, LOCAL_FILE):
+            yield from (
+                e for e in trust.entries_of(name, self._document(folder / name)) if e.key not in HOME_ONLY
+            )
+
+    def ignored_keys(self) -> list[str]:
+        """A sentence for each key in the project's files that only the home's file may set."""
+        return [
+            f"`{key}` in {self.root / name} is ignored: it is read from {self.global_file} only."
+            for name in (TEAM_FILE, LOCAL_FILE)
+            for key in self._parsed[self.root / name][1]
+            if key in HOME_ONLY
+        ]
+
+    def _edit_project_file(self, file: Path, change: Callable[[Document], None]) -> None:
+        folder = file.parent.parent
+        name = str(file.relative_to(folder))
+        if file.resolve() != file:
+            raise Failure(f"{file} leads elsewhere through a symlink, so codemeld does not write it.")
+        file.parent.mkdir(exist_ok=True)
+        if not (ignore := file.parent / ".gitignore").is_symlink() and not ignore.exists():
+            ignore.write_text("settings.local.yaml\n.gitignore\n")
+        before, after = (Counter(trust.entries_of(name, d)) for d in yaml_file.edit(file, Settings, change))
+        removed = before.keys() - after.keys()
+        trust.save(self.home, folder, (trust.accepted(self.home, folder) - removed).union(after - before))
+
+
+def _merge(into: Document, layer: Document) -> None:
+    """Lists add up, and sections merge key by key. Anything deeper is replaced whole."""
+    for key, value in layer.items():
+        if isinstance(value, list):
+            into.setdefault(key, []).extend(value)
+        elif key == "shell":
+            _merge(into.setdefault(key, {}), value)
+        elif isinstance(value, dict):
+            into.setdefault(key, {}).update(value)
+        else:
+            into[key] = value

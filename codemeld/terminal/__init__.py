@@ -1,0 +1,1 @@
+"""The terminal client: a client of `codemeld serve` like any editor."""

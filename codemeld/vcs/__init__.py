@@ -1,0 +1,1 @@
+"""Version-control templates, turned into argument lists. Nothing here runs a program."""

@@ -1,0 +1,1 @@
+"""The project's files as the user sees them, unsaved buffers included."""

@@ -1,0 +1,116 @@
+"""Differences between two texts as hunks, which can be applied in part or moved onto a newer text."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct, structs
+from patiencediff import PatienceSequenceMatcher
+
+CONTEXT_LINES = 3
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+
+
+class Hunk(Struct, frozen=True):
+    """Replaces the lines `old`, which begin at index `start`, by `new`. Lines keep their endings."""
+
+    start: int
+    old: tuple[str, ...]
+    new: tuple[str, ...]
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.old)
+
+
+def split_lines(text: str) -> list[str]:
+    """Only a line feed ends a line; `str.splitlines` also breaks at form feeds and U+2028."""
+    return _LINE.findall(text)
+
+
+def diff(before: str, after: str) -> list[Hunk]:
+    head, tail = _common_ends(before, after)
+    skipped = before.count("\n", 0, head)
+    old, new = split_lines(before[head : len(before) - tail]), split_lines(after[head : len(after) - tail])
+    return [
+        Hunk(skipped + i, tuple(old[i:j]), tuple(new[k:m]))
+        for tag, i, j, k, m in PatienceSequenceMatcher(None, old, new).get_opcodes()
+        if tag != "equal"
+    ]
+
+
+def apply(text: str, hunks: Iterable[Hunk]) -> str:
+    lines, at = split_lines(text), 0
+    result: list[str] = []
+    for hunk in sorted(hunks, key=lambda hunk: (hunk.start, hunk.end)):
+        result += [*lines[at : hunk.start], *hunk.new]
+        at = hunk.end
+    return "".join(result + lines[at:])
+
+
+def rebase(hunks: Sequence[Hunk], base: str, current: str) -> list[tuple[Hunk, bool]]:
+    """Each hunk where it falls in `current`, and whether it collides with a change made since `base`."""
+    theirs = diff(base, current)
+    ends = [other.end for other in theirs]
+    shifts = [0]
+    for other in theirs:
+        shifts.append(shifts[-1] + len(other.new) - len(other.old))
+    moved = []
+    for hunk in hunks:
+        first = bisect_left(ends, hunk.start)
+        collides = any(_collide(hunk, other) for other in theirs[first : bisect_left(ends, hunk.end + 1) + 1])
+        if not collides and ends[first : first + 1] == [hunk.start]:
+            first += 1
+        moved.append((structs.replace(hunk, start=max(0, hunk.start + shifts[first])), collides))
+    return moved
+
+
+def unified(text: str, hunks: Sequence[Hunk], name: str) -> str:
+    """A unified diff with one section for each hunk, so context stops short of the next one."""
+    wanted = hunks[-1].end + CONTEXT_LINES if hunks else 0
+    *whole, rest = text.split("\n", wanted)
+    lines = [line + "\n" for line in whole] + ([rest] if rest and len(whole) < wanted else [])
+    out, shown, shift = [f"--- a/{name}\n+++ b/{name}\n"], 0, 0
+    for index, hunk in enumerate(hunks):
+        following = hunks[index + 1].start if index + 1 < len(hunks) else len(lines)
+        above = lines[max(shown, hunk.start - CONTEXT_LINES) : hunk.start]
+        under = lines[hunk.end : min(following, hunk.end + CONTEXT_LINES)]
+        first, context = hunk.start - len(above), len(above) + len(under)
+        old, new = _span(first, context + len(hunk.old)), _span(first + shift, context + len(hunk.new))
+        out.append(f"@@ -{old} +{new} @@\n")
+        for mark, block in ((" ", above), ("-", hunk.old), ("+", hunk.new), (" ", under)):
+            out += [mark + (line if line.endswith("\n") else line + _NO_NEWLINE) for line in block]
+        shown, shift = hunk.end + len(under), shift + len(hunk.new) - len(hunk.old)
+    return "".join(out)
+
+
+_NO_NEWLINE = "\n\\ No newline at end of file\n"
+
+
+def _span(start: int, length: int) -> str:
+    return f"{start + 1 if length else start},{length}"
+
+
+def _collide(ours: Hunk, theirs: Hunk) -> bool:
+    if ours.start < theirs.end and theirs.start < ours.end:
+        return True
+    first, second = sorted((ours, theirs), key=lambda hunk: (hunk.start, hunk.end))
+    if first.end != second.start:
+        return False
+    # Two insertions at one place have no order, and nothing can follow a line that has no ending.
+    return not (first.old or second.old) or (bool(first.new) and not first.new[-1].endswith("\n"))
+
+
+def _common_ends(before: str, after: str) -> tuple[int, int]:
+    """How many characters of whole lines both texts begin and end with, found without splitting them."""
+    block, limit = 4096, min(len(before), len(after))
+    head = tail = 0
+    while head + block <= limit and before[head : head + block] == after[head : head + block]:
+        head += block
+    head = before.rfind("\n", 0, head) + 1
+    while head + tail + block <= limit and (
+        before[-tail - block : len(before) - tail] == after[-tail - block : len(after) - tail]
+    ):
+        tail += block
+    line_end = before.find("\n", len(before) - tail)
+    return head, len(before) - line_end - 1 if line_end >= 0 else 0
