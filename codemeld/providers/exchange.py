@@ -1,0 +1,105 @@
+"""One request and its streamed reply, tried again while that can help."""
+
+import asyncio
+import random
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from codemeld.protocol.display import one_line
+from codemeld.providers import json_text
+from codemeld.providers.conversation import Listener, ProviderError, Request
+from codemeld.providers.refusals import Interrupted, Refusal
+from codemeld.providers.sse import EventParser
+from codemeld.providers.wires.base import NO_IMAGES, Reader, Wire
+
+if TYPE_CHECKING:
+    from codemeld.providers.http import Http
+
+ATTEMPTS = 6
+FIRST_WAIT_S = 0.5
+LONGEST_WAIT_S = 120
+DRAIN_TIMEOUT_S = 0.25
+MAX_STREAM_BYTES = 256 * 2**20
+_NOTICEABLE = {
+    NO_IMAGES: "This model cannot see images, so they are left out.",
+    "no reasoning_effort": "This model has no effort setting, so it is left out.",
+}
+
+
+async def exchange(http: "Http", wire: Wire, request: Request, listener: Listener) -> Reader:
+    url = wire.provider.url(wire.path)
+    headers = {"content-type": "application/json", "accept": "text/event-stream", **wire.provider.headers()}
+    attempt = 1
+    while True:
+        try:
+            async with http.stream(url, headers, wire.body(request)) as chunks:
+                return await _read(chunks, wire.reader(), listener)
+        except Refusal as refusal:
+            if not refusal.billing and not refusal.overflow and (change := wire.adapt(refusal)):
+                if change in _NOTICEABLE:
+                    listener.warn(_NOTICEABLE[change])
+                continue
+            asked, cause = refusal.wait, str(refusal)
+            if not refusal.passing or attempt == ATTEMPTS or (asked or 0) > LONGEST_WAIT_S:
+                raise
+        except Interrupted as error:
+            asked, cause = None, str(error)
+            if attempt == ATTEMPTS:
+                raise
+        wait = FIRST_WAIT_S * 2 ** (attempt - 1) * random.uniform(0.8, 1.2) if asked is None else asked
+        attempt += 1
+        cause = one_line(wire.provider.masked(cause), 200).rstrip(".")
+        listener.warn(f"{wire.provider.name}: {cause}. Try {attempt} of {ATTEMPTS} in {wait:.1f} s.")
+        await asyncio.sleep(wait)
+
+
+async def _read(chunks: AsyncIterator[bytes], reader: Reader, listener: Listener) -> Reader:
+    parser, size, beginning, any_event = EventParser(), 0, b"", False
+    try:
+        async for chunk in chunks:
+            size += len(chunk)
+            if size > MAX_STREAM_BYTES:
+                raise ProviderError(f"the reply is longer than {MAX_STREAM_BYTES >> 20} MB")
+            events = parser.feed(chunk)
+            any_event = any_event or bool(events)
+            if not any_event:
+                beginning += chunk[: 20_000 - len(beginning)]
+            _take(events, reader)
+            reader.show(listener)
+            if reader.ended:
+                await _drain(chunks)
+                break
+        else:
+            events = parser.end()
+            if not any_event and not events and beginning.lstrip()[:1] in (b"{", b"[", b"<"):
+                raise Refusal(beginning, 200)
+            _take([event for event in events if event == b"[DONE]" or json_text.is_object(event)], reader)
+    except Interrupted:
+        if not reader.complete:  # otherwise only the token counts are lost
+            raise
+    if not reader.complete:
+        raise Interrupted("the reply broke off before its end")
+    reader.show(listener, last=True)
+    return reader
+
+
+def _take(events: list[bytes], reader: Reader) -> None:
+    for event in events:
+        if event == b"[DONE]":
+            reader.done()
+        else:
+            try:
+                reader.read(json_text.decode(event))
+            except (ValueError, TypeError, LookupError, AttributeError, OverflowError):
+                raise Interrupted("a part of the reply could not be read") from None
+        if reader.ended:
+            return
+
+
+async def _drain(chunks: AsyncIterator[bytes]) -> None:
+    """Only a connection that was read to the end can carry the next request."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(DRAIN_TIMEOUT_S):
+            async for _ in chunks:
+                pass

@@ -1,0 +1,1 @@
+"""One module for each wire format. `base` says what each must offer."""

@@ -1,0 +1,227 @@
+"""What the wire formats share: writing a growing conversation once, and collecting a streamed reply."""
+
+import hashlib
+import operator
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+from msgspec.structs import replace
+
+from codemeld.protocol.values import Image, ToolCall, Usage
+from codemeld.providers import json_text
+from codemeld.providers.catalog import Provider
+from codemeld.providers.conversation import Listener, Message, Reply, Request, ToolResult, UserMessage
+from codemeld.providers.json_text import is_object
+from codemeld.providers.listing import Model
+from codemeld.providers.refusals import Refusal
+
+Json = dict[str, Any]
+
+NO_IMAGES = "no images"
+_IMAGES_REFUSED = (
+    r"(not|n't|no endpoints found that) support.{0,30}(image|vision|multi-?modal)"
+    r"|image.{0,40}(not|only) supported|not a multi-?modal|unknown variant .image_url"
+)
+_REASONING_REFUSED = (
+    r"bound to a different conversation|invalid.{0,12}signature|encrypted.content.{0,80}(verif|decrypt)"
+    r"|invalid_encrypted_content|corrupted thought signature|thinking.{0,60}cannot be modified"
+)
+
+
+class Streamed:
+    """Text that arrives in pieces, which may part the two halves of one character."""
+
+    def __init__(self) -> None:
+        self._pieces: list[str] = []
+        self.add = self._pieces.append
+        self._shown: list[str] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._pieces or self._shown)
+
+    def __str__(self) -> str:
+        return "".join(self._shown)
+
+    def take(self, *, last: bool = False) -> str:
+        """What is new since the last call."""
+        text = "".join(self._pieces)
+        self._pieces.clear()
+        if not last and "\ud800" <= text[-1:] <= "\udbff":
+            self.add(text[-1])
+            text = text[:-1]
+        if text := json_text.whole(text):
+            self._shown.append(text)
+        return text
+
+
+class Reader(ABC):
+    """Collects one reply. It does no I/O."""
+
+    def __init__(self) -> None:
+        self.text = Streamed()
+        self.reasoning = Streamed()
+        self.usage: Usage | None = None
+        self.cache_written = 0  # tokens, which some providers charge more for
+        self.cut_short: str | None = None
+        self.complete = False  # the model has said all it will
+        self.ended = False  # and nothing more follows on the stream
+
+    @abstractmethod
+    def read(self, event: Json) -> None: ...
+
+    @abstractmethod
+    def calls(self) -> list[ToolCall]: ...
+
+    @abstractmethod
+    def opaque(self) -> Any:
+        """What this model wants back beside its text and calls, if anything."""
+
+    def done(self) -> None:
+        """The stream said `[DONE]`."""
+        self.ended = True
+
+    def show(self, listener: Listener, *, last: bool = False) -> None:
+        if delta := self.reasoning.take(last=last):
+            listener.reasoning(delta)
+        if delta := self.text.take(last=last):
+            listener.text(delta)
+
+
+class Wire(ABC):
+    """One conversation with one model. Each message is encoded once, so a request's prefix cannot change."""
+
+    path: ClassVar[str]
+    history_field: ClassVar[str]
+    reader: ClassVar[type[Reader]]
+    # Servers differ in what they take. A refusal that matches a pattern turns its quirk on.
+    quirk_signs: ClassVar[dict[str, str]]
+
+    def __init__(self, provider: Provider, model: Model, quirks: set[str]) -> None:
+        self.provider = provider
+        self.model = model
+        self.quirks = quirks  # shared by all conversations with this model
+        self._replay_from = 0  # the reasoning in earlier messages was refused
+        self._forget()
+
+    @abstractmethod
+    def fields(self, request: Request) -> Json:
+        """Everything in the body but the history. A field that is None is left out."""
+
+    def opening(self, request: Request) -> list[Json]:
+        return []
+
+    @abstractmethod
+    def user(self, message: UserMessage, after: Message | None) -> Iterator[Json]: ...
+
+    @abstractmethod
+    def step(self, reply: Reply, opaque: Any, results: list[ToolResult]) -> Iterator[Json]:
+        """A reply and the results of its calls. `opaque` is None unless this model wrote it."""
+
+    def continues(self, messages: list[Message]) -> bool:
+        return len(messages) >= len(self._messages) and all(map(operator.is_, self._messages, messages))
+
+    def body(self, request: Request) -> bytes:
+        if self._written_with != self.quirks:
+            self._forget()
+        self._append(request)
+        fields = {
+            name: value
+            for name, value in self.fields(request).items()
+            if value is not None and f"no {name}" not in self.quirks
+        }
+        history = b",".join([*map(json_text.encode, self.opening(request)), *self._encoded])
+        return b'%b,"%b":[%b]}' % (json_text.encode(fields)[:-1], self.history_field.encode(), history)
+
+    def adapt(self, refusal: Refusal) -> str | None:
+        """Change what the server objects to, if we can do without it, and name the change."""
+        if refusal.says(_REASONING_REFUSED) and self._replay_from < len(self._messages):
+            self._replay_from = len(self._messages)
+            self._forget()
+            return "earlier reasoning left out"
+        for quirk, sign in {NO_IMAGES: _IMAGES_REFUSED, **self.quirk_signs}.items():
+            if quirk not in self.quirks and refusal.says(sign):
+                self.quirks.add(quirk)
+                return quirk
+        return None
+
+    def reply(self, model: str, reader: Reader) -> Reply:
+        calls: list[ToolCall] = []
+        written = reader.calls()
+        if reader.cut_short and written and not is_object(written[-1].arguments):
+            written.pop()
+        for call in written:
+            taken = not call.id or call.id in self._call_ids or any(call.id == other.id for other in calls)
+            call_id = os.urandom(5).hex()[:9] if taken else call.id
+            arguments = call.arguments if call.arguments.strip() else "{}"
+            calls.append(ToolCall(*map(json_text.whole, (call_id, call.name, arguments))))
+        opaque = reader.opaque()
+        kept = json_text.encode({self.provider.api: opaque}).decode() if opaque else None
+        text, reasoning = str(reader.text), str(reader.reasoning).strip()
+        return Reply(model, text, reasoning, calls, kept, reader.usage, reader.cut_short)
+
+    def call_id(self, original: str, own: bool) -> str:
+        """Another model's id may be too long for this one, or hold characters that it refuses."""
+        return original if own or re.fullmatch(r"[\w-]{1,40}", original, re.ASCII) else short_id(original)
+
+    def _forget(self) -> None:
+        self._messages: list[Message] = []
+        self._encoded: list[bytes] = []
+        self._call_ids: set[str] = set()
+        self._written_with = set(self.quirks)
+
+    def _append(self, request: Request) -> None:
+        messages, index = request.messages, len(self._messages)
+        while index < len(messages):
+            message, end = messages[index], index + 1
+            if isinstance(message, Reply):
+                results = []
+                while end < len(messages) and isinstance(result := messages[end], ToolResult):
+                    results.append(result)
+                    end += 1
+                items = self._step(message, results, message.model == request.model, index)
+            else:
+                assert isinstance(message, UserMessage), "a result must follow its call"
+                text, images = self._visible(message.text, message.images)
+                items = self.user(UserMessage(text, images), messages[index - 1] if index else None)
+            self._encoded += map(json_text.encode, items)
+            self._messages += messages[index:end]
+            index = end
+
+    def _step(self, reply: Reply, results: list[ToolResult], own: bool, index: int) -> Iterator[Json]:
+        self._call_ids.update(call.id for call in reply.calls)
+        kept = json_text.decode(reply.opaque) if reply.opaque and own else None
+        opaque = kept.get(self.provider.api) if kept and index >= self._replay_from else None
+        calls = [
+            # Broken arguments would make the server refuse every later request.
+            ToolCall(self.call_id(c.id, own), c.name, c.arguments if is_object(c.arguments) else "{}")
+            for c in reply.calls
+        ]
+        answers = []
+        for result in results:
+            text, images = self._visible(result.text, result.images)
+            answers.append(ToolResult(self.call_id(result.call, own), text, result.failed, images))
+        return self.step(replace(reply, calls=calls), opaque, answers)
+
+    def _visible(self, text: str, images: list[Image]) -> tuple[str, list[Image]]:
+        if images and NO_IMAGES in self.quirks:
+            return f"{text}\n[An image was left out: this model cannot see images.]", []
+        return text if images or text.strip() else "(empty)", images
+
+
+def short_id(original: str) -> str:
+    return hashlib.sha256(original.encode()).hexdigest()[:9]
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{image.data}"
+
+
+def count(usage: Json | None, *path: str) -> int:
+    """A token count, which servers leave out or set to null at every level."""
+    found: Any = usage
+    for key in path:
+        found = (found or {}).get(key)
+    return int(found or 0)
