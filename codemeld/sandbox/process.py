@@ -1,0 +1,139 @@
+"""A running command, as the server sees it: an output pipe, and a socket to its keeper."""
+
+import asyncio
+import os
+import socket
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+from codemeld.errors import Failure
+from codemeld.sandbox.spawner import wire
+
+CHUNK = 1 << 16
+KILLED = 137
+
+
+async def _nothing_to_report() -> list[str]:
+    return []
+
+
+class Process:
+    """What the program leaves running lives on, unheard, until `kill` or the session's end."""
+
+    def __init__(self, control: socket.socket, output: int) -> None:
+        self.notes: list[str] = []  # for the model and the user, complete after `wait`
+        self.may_change: Callable[[str], bool] = lambda _: False
+        self.inspect: Callable[[], Awaitable[list[str]]] = _nothing_to_report  # runs once it has exited
+        self.left_some_running = False
+        self._loop = asyncio.get_running_loop()
+        self.gone = self._loop.create_future()  # done when nothing of the command is left
+        self._started: asyncio.Future[str | None] = self._loop.create_future()
+        self._status: asyncio.Future[int] = self._loop.create_future()
+        self._inspection: asyncio.Future[None] | None = None
+        self._control, self._received = control, bytearray()
+        self._output: int | None = output
+        self._last_output = b""
+        self._readable = asyncio.Event()
+        control.setblocking(False)
+        os.set_blocking(output, False)
+        self._loop.add_reader(control.fileno(), self._hear)
+
+    async def begin(self, request: tuple[Any, ...]) -> None:
+        try:
+            with suppress(ConnectionError):
+                await self._loop.sock_sendall(self._control, wire.pack(request))
+            if why := await asyncio.shield(self._started):
+                raise Failure(f"The command was not run: {why}")
+        except BaseException:
+            self._hang_up()
+            raise
+
+    async def read(self) -> bytes:
+        """The next chunk; empty once the program has exited, even if a child still holds the pipe."""
+        while not self._status.done() and self._output is not None:
+            with suppress(BlockingIOError):
+                if chunk := os.read(self._output, CHUNK):
+                    await asyncio.sleep(0)  # a flood of output must not starve the loop
+                    return chunk
+            self._readable.clear()
+            self._loop.add_reader(self._output, self._readable.set)
+            try:
+                await self._readable.wait()
+            finally:
+                if not self._status.done():
+                    self._loop.remove_reader(self._output)
+        chunk, self._last_output = self._last_output, b""
+        return chunk
+
+    async def wait(self) -> int:
+        """The exit status as a shell gives it: 128 and up for a signal."""
+        status = await asyncio.shield(self._status)
+        if self._inspection:
+            await asyncio.shield(self._inspection)
+        return status
+
+    async def kill(self) -> None:
+        self._hang_up()
+        await asyncio.shield(self.gone)
+        await self.wait()
+
+    def _hang_up(self) -> None:
+        with suppress(OSError):
+            self._control.shutdown(socket.SHUT_WR)
+
+    def _hear(self) -> None:
+        try:
+            chunk = self._control.recv(CHUNK)
+        except BlockingIOError:
+            return
+        except ConnectionError:
+            chunk = b""
+        self._received += chunk
+        while message := wire.unpack(self._received):
+            kind, value = message
+            if kind in (wire.STARTED, wire.FAILED):
+                self._started.set_result(value)
+            elif kind == wire.NOTE:
+                self.notes.append(value)
+            elif kind == wire.MAY_CHANGE:
+                with suppress(OSError):
+                    self._control.send(wire.pack(self.may_change(value)))
+            else:
+                self._exited(*value)
+        if not chunk:
+            self._keeper_left()
+
+    def _exited(self, status: int, left_some_running: bool) -> None:
+        assert self._output is not None
+        self.left_some_running = left_some_running
+        self._last_output = self._drain()
+        self._loop.add_reader(self._output, self._drain)  # a full pipe would stall those left running
+        self._status.set_result(status)
+        self._readable.set()
+        self._inspection = self._loop.create_task(self._inspect())
+
+    def _drain(self) -> bytes:
+        assert self._output is not None
+        try:
+            if not (rest := os.read(self._output, 1 << 20)):  # the most that a pipe can be made to hold
+                self._loop.remove_reader(self._output)
+        except BlockingIOError:
+            return b""
+        return rest
+
+    async def _inspect(self) -> None:
+        self.notes += await self.inspect()
+
+    def _keeper_left(self) -> None:
+        assert self._output is not None
+        if not self._started.done():
+            self._started.set_result("the process that starts commands was killed.")
+        if not self._status.done():
+            self._exited(KILLED, False)
+        for descriptor in (self._control.fileno(), self._output):
+            self._loop.remove_reader(descriptor)
+        self._control.close()
+        os.close(self._output)
+        self._output = None
+        self.gone.set_result(None)

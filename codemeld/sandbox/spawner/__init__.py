@@ -1,0 +1,5 @@
+"""The small process that starts every command, so that the server, with its keys, never forks one.
+
+The spawner forks a keeper for each command. The keeper builds the walls, starts the program, reports its
+end, and kills all that is left once the server hangs up. Nothing here imports the rest of codemeld.
+"""
