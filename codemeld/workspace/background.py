@@ -1,0 +1,32 @@
+"""Work on the file tree, which must hold up neither the event loop nor the program's exit."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+T = TypeVar("T")
+
+# Work that nobody waits for yet begins this late, so that it does not compete with a quick reply.
+HEAD_START_S = 0.2
+
+
+def in_background(work: Callable[[], T]) -> "asyncio.Future[T]":
+    """Like `asyncio.to_thread`, whose threads are waited for at exit."""
+    result: Future[T] = Future()
+    result.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            result.set_result(work())
+        except BaseException as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return asyncio.wrap_future(result)
+
+
+def ahead_of_need(work: Callable[[], object]) -> None:
+    """A failure is dropped: whoever needs the work does it again, and meets the failure then."""
+    in_background(work).add_done_callback(lambda done: done.cancelled() or done.exception())

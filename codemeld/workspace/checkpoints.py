@@ -1,0 +1,135 @@
+"""Keeps what edits and commands replace, so that it can be put back."""
+
+import asyncio
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from codemeld.errors import Failure
+from codemeld.protocol.values import FileChange, Version
+from codemeld.workspace.background import HEAD_START_S, ahead_of_need, in_background
+from codemeld.workspace.index import FileIndex
+from codemeld.workspace.versions import Versions
+
+if TYPE_CHECKING:
+    from codemeld.workspace.tracker import Tracker
+
+MAX_UNCOVERED_NAMES = 50
+
+
+class Checkpoints:
+    def __init__(self, home: Path, index: FileIndex, snapshots: bool) -> None:
+        """Without `snapshots`, what commands change is not covered."""
+        self.versions = Versions(home)
+        self._home, self._index, self._snapshots = home, index, snapshots
+        self._tracker: Tracker | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._catching_up: asyncio.Task[None] | None = None
+        self._watches: set[Watch] = set()
+        self._spared: dict[str, Version | None] = {}
+        # Nobody can tell which of two running commands wrote a file, so the first to ask gets it.
+        self._changes: list[FileChange] = []
+        self._uncovered: set[str] = set()
+
+    def start(self) -> None:
+        if not self._timer:
+            self._timer = asyncio.get_running_loop().call_later(HEAD_START_S, self._warm_up)
+
+    def keep(self, data: bytes, mode: int) -> Version:
+        return self.versions.keep(data, mode)
+
+    def load(self, version: Version) -> bytes:
+        return self.versions.load(version)
+
+    def capture(self, path: Path) -> Version | None:
+        """Keeps the file, symlink or folder now at the path. Refuses one that is too large."""
+        return self.versions.capture(path, self._index.rules().blocked)
+
+    async def watch(self) -> "Watch":
+        """Call it just before a command that may write, and close what it returns."""
+        await self._catch_up()
+        self._watches.add(watch := Watch(self))
+        return watch
+
+    def spare(self, path: Path) -> None:
+        """What is at the path now is not the work of a running command."""
+        if not self._watches or not self._snapshots or not path.is_relative_to(self._index.root):
+            return
+        from codemeld.workspace.snapshot import MAX_FILE_BYTES
+
+        with suppress(OSError, Failure):  # then it is not in the snapshot either
+            if os.path.isdir(path) or not os.path.lexists(path) or path.lstat().st_size <= MAX_FILE_BYTES:
+                self._spared[str(path)] = None
+                self._spared |= self.versions.unpack(str(path), self.capture(path))
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        if self._tracker:
+            self._tracker.close()
+
+    def _warm_up(self) -> None:
+        ahead_of_need(self.versions.prune)
+        if self._snapshots and not self._tracker:
+            self._begin_catching_up()
+
+    async def _catch_up(self) -> None:
+        if not self._snapshots:
+            return
+        # One that is under way may have passed a file before it changed.
+        while self._catching_up and not self._catching_up.done():
+            await asyncio.wait([self._catching_up])
+        if not self._tracker or not self._tracker.is_current(self._index.rules()):
+            await asyncio.shield(self._begin_catching_up())
+
+    def _begin_catching_up(self) -> "asyncio.Task[None]":
+        self._catching_up = asyncio.create_task(self._track(watched=bool(self._watches)))
+        self._catching_up.add_done_callback(lambda done: done.cancelled() or done.exception())
+        return self._catching_up
+
+    async def _track(self, *, watched: bool) -> None:
+        from codemeld.workspace.tracker import Tracker
+
+        tracker = self._tracker = self._tracker or Tracker(self._home, self._index, self.versions)
+        rules, spared, self._spared = self._index.rules(), self._spared, {}
+        changes, uncovered = await in_background(lambda: tracker.catch_up(rules, spared if watched else None))
+        self._changes += changes
+        self._uncovered |= uncovered
+
+    async def _take(self) -> tuple[list[FileChange], list[str]]:
+        try:
+            await self._catch_up()
+        except Failure:  # the command has run, and its result must not be lost over this
+            self._uncovered.add(os.path.join(self._index.root, ""))
+        changes, uncovered, self._changes, self._uncovered = self._changes, self._uncovered, [], set()
+        # The news of a save can arrive after the save was seen.
+        changes = [c for c in changes if c.path not in self._spared or c.after != self._spared[c.path]]
+        return changes, _summarised(uncovered)
+
+
+class Watch:
+    """While one is open, whatever changes in the project counts as a command's work."""
+
+    def __init__(self, checkpoints: Checkpoints) -> None:
+        self._checkpoints = checkpoints
+
+    async def finish(self) -> tuple[list[FileChange], list[str]]:
+        """The changes since the last call, and the changed paths that undo cannot cover."""
+        return await self._checkpoints._take()
+
+    def close(self) -> None:
+        self._checkpoints._watches.discard(self)
+
+
+def _summarised(paths: Iterable[str]) -> list[str]:
+    """Where there are too many, the deepest give way to their folders, which end in a slash."""
+    names = set(paths)
+    while len(names) > MAX_UNCOVERED_NAMES:
+        deepest = max(name.rstrip("/").count("/") for name in names)
+        names = {
+            name.rstrip("/").rpartition("/")[0] + "/" if name.rstrip("/").count("/") == deepest else name
+            for name in names
+        }
+    return sorted(names)

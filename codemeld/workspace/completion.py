@@ -1,0 +1,72 @@
+"""Fuzzy completion of the project's paths."""
+
+import heapq
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from codemeld.workspace.background import in_background
+from codemeld.workspace.index import FileIndex
+
+_RANKED = 2000  # of each quality of match; they are tried shortest first
+_latest: "_Paths | None" = None
+
+
+async def complete_path(index: FileIndex, query: str, limit: int = 30) -> list[str]:
+    """The best matches first, whatever their case. Folders end in a slash."""
+    global _latest
+    files, paths = await index.files(), _latest
+    if not paths or paths.files is not files:
+        paths = _latest = await in_background(lambda: _Paths(files))
+    return paths.best(query.strip().removeprefix("./").lower().replace("\0", ""), limit)
+
+
+class _Paths:
+    """All paths as one text, which a regular expression searches far faster than a loop could."""
+
+    def __init__(self, files: Sequence[str]) -> None:
+        self.files = files
+        folders: set[str] = set()
+        for path in files:
+            while (path := path.rpartition("/")[0]) and path + "/" not in folders:
+                folders.add(path + "/")
+        self._paths = sorted([*sorted(folders), *files], key=len)
+        self._text = "\0" + "\0".join(self._paths).lower() + "\0"
+
+    def best(self, query: str, limit: int) -> list[str]:
+        whole = re.escape(query)
+        found: dict[str, None] = {}
+        if not query or query.endswith("/"):
+            found |= dict.fromkeys(sorted(islice(self._matching(rf"\0{whole}[^/\0]+/?(?=\0)"), _RANKED)))
+        if query and len(found) < limit:
+            matches = islice(self._matching(whole), _RANKED)
+            found |= dict.fromkeys(heapq.nsmallest(limit, matches, key=lambda path: _rank(path, query)))
+        if query and len(found) < limit:
+            first, *rest = map(re.escape, query)
+            scattered = first + "".join(rf"[^\0{letter}]*+{letter}" for letter in rest)
+            pattern = re.compile(scattered)
+            matches = islice(self._matching(scattered), _RANKED)
+            found |= dict.fromkeys(heapq.nsmallest(limit, matches, key=lambda path: _spread(path, pattern)))
+        return list(found)[:limit]
+
+    def _matching(self, expression: str) -> Iterator[str]:
+        line, at = -1, 0
+        for match in re.finditer(expression + r"[^\0]*+", self._text):
+            line += self._text.count("\0", at, match.end())
+            at = match.end()
+            yield self._paths[line]
+
+
+def _name(path: str) -> str:
+    return path.rstrip("/").rpartition("/")[2].lower()
+
+
+def _rank(path: str, query: str) -> tuple[bool, ...]:
+    name, last = _name(path), _name(query)
+    return name.partition(".")[0] != last and name != last, not name.startswith(last), last not in name
+
+
+def _spread(path: str, pattern: re.Pattern[str]) -> tuple[bool, int]:
+    in_name = pattern.search(_name(path))
+    match = in_name or pattern.search(path.lower())
+    return not in_name, len(match[0]) if match else 0

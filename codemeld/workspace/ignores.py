@@ -1,0 +1,83 @@
+"""What .gitignore, .ignore and .git/info/exclude say, with or without a repository."""
+
+import os
+import re
+from collections.abc import Container, Iterable
+from pathlib import Path
+
+from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
+
+EXCLUDE_FILE = ".git/info/exclude"
+IGNORE_FILES = (".gitignore", ".ignore")  # the later one wins
+
+# Bulky, or an editor's scratch files. An ignore file can bring them back with `!`.
+_ALWAYS = ("node_modules/", "__pycache__/", ".*.sw[a-p]", ".#*", r"\#*#")
+
+
+class Ignores:
+    """The patterns of one folder, in front of those of the folders above it."""
+
+    def __init__(self, folder: str, lines: Iterable[str], outer: "Ignores | None") -> None:
+        self._skip, self._outer = len(folder), outer
+        self._patterns = [pattern for line in lines if (pattern := _compile(line))][::-1]
+        # Most files match nothing, which these two find out in one step each.
+        self._any_name, self._any_path = (
+            re.compile("|".join(p.pattern for p, by_name, _ in self._patterns if by_name == wanted) or "(?!)")
+            for wanted in (True, False)
+        )
+
+    def ignores(self, folder: str, name: str) -> bool:
+        """Paths are absolute, and those of folders end in a slash."""
+        path = folder[self._skip :] + name
+        if self._any_name.fullmatch(name) or self._any_path.fullmatch(path):
+            for pattern, by_name, ignored in self._patterns:
+                if pattern.fullmatch(name if by_name else path):
+                    return ignored
+        return self._outer is not None and self._outer.ignores(folder, name)
+
+
+def within(folder: str, names: Container[str], outer: Ignores) -> Ignores:
+    """What holds inside a folder that has these names in it."""
+    files = [name for name in (EXCLUDE_FILE, *IGNORE_FILES) if name.partition("/")[0] in names]
+    lines = [line for name in files for line in _lines(folder + name)]
+    return Ignores(folder, lines, outer) if lines else outer
+
+
+def above(root: Path) -> Ignores:
+    """What a repository around the root says, unless it ignores the root altogether."""
+    found = always = Ignores("/", _ALWAYS, None)
+    chain = [root, *root.parents]
+    top = next((at for at, folder in enumerate(chain) if os.path.lexists(folder / ".git")), 0)
+    for at in range(top, 0, -1):
+        folder = os.path.join(chain[at], "")
+        found = within(folder, (".git", *IGNORE_FILES), found)
+        if found.ignores(folder, chain[at - 1].name + "/"):
+            return always
+    return found
+
+
+def _lines(path: str) -> list[str]:
+    if os.path.islink(path) or not os.path.isfile(path):
+        return []
+    try:
+        return Path(path).read_text("utf-8-sig", "surrogateescape").split("\n")
+    except OSError:
+        return []
+
+
+def _compile(line: str) -> tuple[re.Pattern[str], bool, bool] | None:
+    """The expression, whether it is for a bare name, and whether a match ignores."""
+    if not line.strip() or line.startswith("#"):
+        return None
+    body = re.sub(r"(?<!\\) +$", "", line).removeprefix("!")
+    by_name = "/" not in body.removesuffix("/")
+    # The walk stops at an ignored folder, so each pattern must match whole paths and nothing below them.
+    stem = re.sub(r"(^|/)\*\*$", r"\1**/*", body.removesuffix("/"))
+    try:
+        expression, _ = GitIgnoreBasicPattern.pattern_to_regex("/" + stem.removeprefix("/") + "/END")
+        if not expression or not stem.strip("/"):
+            return None
+        ending = "/" if body.endswith("/") else "/?"
+        return re.compile(expression.rpartition("/END")[0] + ending), by_name, not line.startswith("!")
+    except (ValueError, re.error):  # git skips a malformed pattern too
+        return None

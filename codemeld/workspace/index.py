@@ -1,0 +1,104 @@
+"""The one index of the project's files, for checkpoints, the sandbox and completion."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from codemeld.errors import Failure
+from codemeld.paths.rules import PathRules
+from codemeld.workspace.background import HEAD_START_S, ahead_of_need, in_background
+
+if TYPE_CHECKING:
+    from codemeld.workspace.tree import Tree
+
+_COLLECT_EVERY_S = 0.25  # often enough that a build does not overflow the kernel's queue
+
+
+class FileIndex:
+    def __init__(self, root: Path, rules: Callable[[], PathRules]) -> None:
+        self.root, self.rules = root, rules
+        self._lock = threading.Lock()
+        self._tree: Tree | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._closed = False
+        self._guards: tuple[list[Path], list[Path]] = ([], [])
+        self._files: Sequence[str] = ()
+        self._guards_version = self._files_version = 0
+
+    def start(self) -> None:
+        if not self._timer and not self._closed:
+            self._timer = asyncio.get_running_loop().call_later(HEAD_START_S, self._tend, self.rules())
+
+    async def guarded(self) -> tuple[list[Path], list[Path]]:
+        """The blocked and the protected paths that exist now, without those inside another."""
+        rules = self.rules()
+        tree = self.settled(rules)
+        if not tree or tree.guards_version != self._guards_version:
+            await in_background(lambda: self._update_guards(rules))
+        blocked, protected = self._guards
+        return list(blocked), list(protected)
+
+    async def files(self) -> Sequence[str]:
+        """Relative paths, neither ignored nor blocked. The same object until they change."""
+        rules = self.rules()
+        tree = self.settled(rules)
+        if not tree or tree.files_version != self._files_version:
+            await in_background(lambda: self._update_files(rules))
+        return self._files
+
+    def settled(self, rules: PathRules) -> "Tree | None":
+        """The tree, if there is nothing to catch up with. Never waits."""
+        if not self._lock.acquire(blocking=False):
+            return None
+        try:
+            return self._tree if self._tree and self._tree.is_current(rules) else None
+        finally:
+            self._lock.release()
+
+    @contextmanager
+    def current(self, rules: PathRules) -> Iterator["Tree"]:
+        """The tree as it is now, for this thread alone. It waits, so it is not for the event loop."""
+        from codemeld.workspace.tree import Tree
+
+        with self._lock:
+            if not self._closed:
+                self._tree = self._tree or Tree(self.root)
+                self._tree.refresh(rules)
+            if self._closed or not self._tree:
+                self._close_tree()
+                raise Failure("The project was closed.")
+            yield self._tree
+
+    def close(self) -> None:
+        self._closed = True
+        if self._timer:
+            self._timer.cancel()
+        self._close_tree()
+
+    def _close_tree(self) -> None:
+        if self._tree:
+            self._tree.close()
+
+    def _tend(self, rules: PathRules | None = None) -> None:
+        if self._tree:
+            self._tree.notifications.collect()
+        elif rules:
+            ahead_of_need(lambda: self._update_guards(rules))
+        self._timer = asyncio.get_running_loop().call_later(_COLLECT_EVERY_S, self._tend)
+
+    def _update_guards(self, rules: PathRules) -> None:
+        with self.current(rules) as tree:
+            if tree.guards_version != self._guards_version:
+                self._guards = sorted(map(Path, tree.blocked)), sorted(map(Path, tree.protected))
+                self._guards_version = tree.guards_version
+
+    def _update_files(self, rules: PathRules) -> None:
+        with self.current(rules) as tree:
+            if tree.files_version != self._files_version:
+                skip = len(os.path.join(self.root, ""))
+                self._files = sorted(path[skip:] for path in tree.files)
+                self._files_version = tree.files_version

@@ -1,0 +1,88 @@
+"""Which names changed in which folders, as the kernel tells it."""
+
+import re
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+# Another machine can change these, and this kernel would not hear of it.
+_SHARED_FILE_SYSTEMS = ("nfs", "cifs", "smb", "9p", "fuse", "virtiofs", "vboxsf", "ceph", "lustre", "afs")
+
+
+class Notifications:
+    """Safe to call from any thread. Folders are absolute and end in a slash."""
+
+    def __init__(self, root: Path) -> None:
+        self._lock = threading.Lock()
+        self._folders: dict[int, str] = {}
+        self._watches: dict[str, int] = {}
+        self._names: dict[str, set[str]] = {}
+        self._overflowed = False
+        self._inotify = None
+        with suppress(ImportError, OSError):  # not Linux, or out of instances
+            from inotify_simple import INotify, flags
+
+            self._mask = flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO | flags.ATTRIB
+            self._mask |= flags.MODIFY | flags.CLOSE_WRITE | flags.ONLYDIR | flags.EXCL_UNLINK
+            # The user's editor and build tools draw on the same allowance.
+            self._limit = int(Path("/proc/sys/fs/inotify/max_user_watches").read_text()) // 2
+            if not _file_system(root).startswith(_SHARED_FILE_SYSTEMS):
+                self._inotify = INotify(nonblocking=True)
+
+    def add(self, folder: str) -> bool:
+        """Whether changes in the folder will be reported from now on."""
+        with self._lock:
+            if not self._inotify or (folder not in self._watches and len(self._folders) >= self._limit):
+                return False
+            try:
+                watch = self._inotify.add_watch(folder, self._mask)
+            except OSError:
+                return False
+            if self._watches.get(folder) != watch:
+                self._remove(folder)
+            self._folders[watch], self._watches[folder] = folder, watch
+            return True
+
+    def remove(self, folder: str) -> None:
+        with self._lock:
+            self._remove(folder)
+
+    def collect(self) -> bool:
+        """Empties the kernel's queue, and says whether anything waits to be taken."""
+        with self._lock:
+            for event in self._inotify.read(timeout=0) if self._inotify else ():
+                if event.wd < 0:
+                    self._overflowed = True
+                elif event.name and (folder := self._folders.get(event.wd)):
+                    self._names.setdefault(folder, set()).add(event.name)
+            return self._overflowed or bool(self._names)
+
+    def take(self) -> tuple[dict[str, set[str]], bool]:
+        """The changed names by folder, and whether others were lost."""
+        self.collect()
+        with self._lock:
+            taken = self._names, self._overflowed
+            self._names, self._overflowed = {}, False
+            return taken
+
+    def close(self) -> None:
+        with self._lock:
+            inotify, self._inotify = self._inotify, None
+        if inotify:
+            inotify.close()
+
+    def _remove(self, folder: str) -> None:
+        watch = self._watches.pop(folder, -1)
+        # A watch follows a folder that is moved, so it may belong to the new name by now.
+        if self._inotify and self._folders.get(watch) == folder:
+            del self._folders[watch]
+            with suppress(OSError):  # the kernel dropped it with the folder
+                self._inotify.rm_watch(watch)
+
+
+def _file_system(root: Path) -> str:
+    kinds = {}
+    for line in Path("/proc/self/mounts").read_text(errors="surrogateescape").split("\n")[:-1]:
+        _, point, kind, *_ = line.split(" ")
+        kinds[re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), point)] = kind
+    return next((kinds[str(folder)] for folder in (root, *root.parents) if str(folder) in kinds), "")

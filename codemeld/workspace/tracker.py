@@ -1,0 +1,193 @@
+"""What changed in the project between two moments, with the contents from before and after."""
+
+import os
+import sqlite3
+import threading
+import time
+from pathlib import Path
+
+from codemeld.errors import Failure
+from codemeld.paths.rules import PathRules
+from codemeld.protocol.values import FileChange, Version
+from codemeld.workspace.index import FileIndex
+from codemeld.workspace.snapshot import Copy, Snapshot, prune_projects
+from codemeld.workspace.tree import UNSEEN, Entry, Kind, changed_since
+from codemeld.workspace.versions import Versions
+
+Touched = dict[str, tuple[Entry | None, Entry | None]]  # what each path was, and what it is
+
+# What Emacs, Vim and JetBrains editors remove from beside a file as they finish saving it.
+_SAVE_TRACES = (".#{}", "{}~", "{}___jb_tmp___")
+
+
+class Tracker:
+    def __init__(self, home: Path, index: FileIndex, versions: Versions) -> None:
+        self._home, self._index, self._versions = home, index, versions
+        self._lock = threading.Lock()
+        self._snapshot: Snapshot | None = None
+        self._rules: PathRules | None = None
+        self._since_ns = 0
+        self._closed = False
+
+    def is_current(self, rules: PathRules) -> bool:
+        """Whether there is certainly nothing to catch up with. Never waits."""
+        if not self._lock.acquire(blocking=False):
+            return False
+        try:
+            tree = self._index.settled(rules)
+            if not tree or tree.journal or not self._snapshot or self._snapshot.linked:
+                return False
+            self._since_ns = time.time_ns()
+            return True
+        finally:
+            self._lock.release()
+
+    def catch_up(
+        self, rules: PathRules, spared: dict[str, Version | None] | None
+    ) -> tuple[list[FileChange], set[str]]:
+        """Brings the snapshot up to date. With `spared`, also says what changed and what it cannot cover.
+
+        A spared path is compared with the version given, which somebody else wrote.
+        """
+        with self._lock:
+            try:
+                if not self._snapshot:
+                    self._begin(rules)
+                    return [], set() if spared is None else {os.path.join(self._index.root, "")}
+                return self._compare(self._snapshot, rules, spared)
+            except (sqlite3.Error, OSError) as error:
+                self._release()
+                raise Failure(f"Cannot keep checkpoints in {self._home}: {error}") from None
+            finally:
+                if self._closed:
+                    self._release()
+
+    def close(self) -> None:
+        self._closed = True
+        if self._lock.acquire(blocking=False):
+            self._release()
+            self._lock.release()
+
+    def _release(self) -> None:
+        if self._snapshot:
+            self._snapshot.close()
+            self._snapshot = None
+
+    def _begin(self, rules: PathRules) -> None:
+        self._since_ns, self._rules = time.time_ns(), rules
+        with self._index.current(rules) as tree:
+            tree.journal = {}
+            paths = [path for path, _ in tree.ordinary()]
+        self._snapshot = snapshot = Snapshot(self._home, self._index.root)
+        for path in paths:
+            if self._closed:
+                return snapshot.save()
+            snapshot.update(path)
+        snapshot.tidy(now=True)
+        return prune_projects(self._home)
+
+    def _compare(
+        self, snapshot: Snapshot, rules: PathRules, spared: dict[str, Version | None] | None
+    ) -> tuple[list[FileChange], set[str]]:
+        since, self._since_ns = self._since_ns, time.time_ns()
+        with self._index.current(rules) as tree:
+            journal, tree.journal = tree.journal or {}, {}
+            for path in snapshot.linked:
+                journal.setdefault(path, tree.entry(path))
+            touched = {path: (old, tree.entry(path)) for path, old in journal.items()}
+        # A file that was moved out of an uncovered place is not new, and deleting it would lose it.
+        strays = {
+            old.inode
+            for path, (old, new) in touched.items()
+            if old and not new and not _copied(snapshot, path)
+        }
+        changes: list[FileChange] = []
+        uncovered: set[str] = set()
+        for path, (old, new) in sorted(touched.items()):
+            before = snapshot.copies.get(path)
+            after = None
+            if (new and new.kind is Kind.BLOCKED) or (before and not new and rules.blocked(path)):
+                before = None
+            elif new and (before or new.kind is Kind.ORDINARY) and not _is_stray(path, new, strays, since):
+                after = snapshot.update(path)
+            if spared is not None and (old or new):
+                try:
+                    if (
+                        (old and not before)
+                        or (new and not after)
+                        or _saved_by_an_editor(path, touched, spared)
+                    ):
+                        raise _Uncovered
+                    if change := self._change(snapshot, path, before, after, spared):
+                        changes.append(change)
+                except _Uncovered:
+                    if path not in spared and (name := _uncovered_name(path, old, new, since, uncovered)):
+                        uncovered.add(name)
+            if not new or new.kind is not Kind.ORDINARY:
+                snapshot.drop(path)
+            elif not after:
+                snapshot.update(path)
+        snapshot.tidy(now=rules is not self._rules)
+        self._rules = rules
+        return changes, uncovered
+
+    def _change(
+        self,
+        snapshot: Snapshot,
+        path: str,
+        before: Copy | None,
+        after: Copy | None,
+        spared: dict[str, Version | None],
+    ) -> FileChange | None:
+        if before and after and before.mode == after.mode:
+            same = before.digest == after.digest if after.digest else before.stamp == after.stamp
+            if same and path not in spared:
+                return None
+        if (before and not before.digest) or (after and not after.digest):
+            raise _Uncovered
+        old = spared[path] if path in spared else self._keep(snapshot, before)
+        new = self._keep(snapshot, after)
+        return FileChange(path, old, new) if old != new else None
+
+    def _keep(self, snapshot: Snapshot, copy: Copy | None) -> Version | None:
+        if not copy:
+            return None
+        if not copy.digest or (data := snapshot.load(copy.digest)) is None:
+            raise _Uncovered
+        return self._versions.keep(data, copy.mode)
+
+
+class _Uncovered(Exception):
+    """The state before or after a change is not in the snapshot."""
+
+
+def _copied(snapshot: Snapshot, path: str) -> bool:
+    return path in snapshot.copies and snapshot.copies[path].digest is not None
+
+
+def _is_stray(path: str, entry: Entry, strays: set[int], since_ns: int) -> bool:
+    try:  # inodes are reused, but then the content is newer than the command
+        return entry.inode in strays and os.lstat(path).st_mtime_ns < since_ns - 20_000_000
+    except OSError:
+        return False
+
+
+def _saved_by_an_editor(path: str, touched: Touched, spared: dict[str, Version | None]) -> bool:
+    folder, name = os.path.split(path)
+    traces = (touched.get(os.path.join(folder, trace.format(name))) for trace in _SAVE_TRACES)
+    return path not in spared and bool(touched[path][1]) and any(trace and not trace[1] for trace in traces)
+
+
+def _uncovered_name(
+    path: str, old: Entry | None, new: Entry | None, since_ns: int, named: set[str]
+) -> str | None:
+    """The path, or the ignored folder around it, if it really changed and is worth a mention."""
+    entry = new or old
+    assert entry
+    if entry.zone in named or (old is UNSEEN and not new):
+        return None
+    if entry.kind is Kind.PRIVATE and (entry.zone or (old and new)):  # even `git status` writes there
+        return None
+    if old and new and (new.is_folder or not changed_since(path, since_ns)):
+        return None
+    return entry.zone or (path + "/" if entry.is_folder else path)

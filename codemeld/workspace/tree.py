@@ -1,0 +1,256 @@
+"""Every name in the project and what kind of thing it is, brought up to date by looking only at what changed.
+
+Paths are absolute strings. That of a `Folder` ends in a slash; that of an entry never does.
+"""
+
+import os
+import stat
+import time
+from collections import deque
+from collections.abc import Iterator
+from enum import Enum
+from pathlib import Path
+
+from msgspec import Struct
+
+from codemeld.paths.builtin import PROJECT_SETTINGS, REPOSITORY_FOLDERS
+from codemeld.paths.rules import PathRules
+from codemeld.workspace import ignores
+from codemeld.workspace.notifications import Notifications
+
+MAX_NAMES = 1_000_000
+MAX_NAMES_IN_HOME = 50_000
+
+_PRIVATE = {*REPOSITORY_FOLDERS, ".svn", ".bzr", "_darcs", ".pijul", ".sl", ".fslckout", "_FOSSIL_"}
+_HISTORY = (
+    *("/.git/objects", "/.git/lfs", "/.hg/store", "/.svn/pristine"),
+    *("/.jj/repo/store", "/.jj/repo/op_store", "/.jj/repo/index"),
+)
+_GENERATED_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG", "conda-meta")
+_DECIDING = {*ignores.IGNORE_FILES, *_GENERATED_MARKS, ".git"}
+
+
+class Kind(Enum):
+    ORDINARY = 0
+    IGNORED = 1
+    PRIVATE = 2  # a version-control tool's, or codemeld's
+    BLOCKED = 3
+
+
+class Entry(Struct, gc=False):
+    inode: int
+    is_folder: bool
+    kind: Kind = Kind.ORDINARY
+    zone: str | None = None  # the top-most ignored or private folder around it
+
+
+UNSEEN = Entry(0, False, Kind.IGNORED)  # it may have been there, in a folder that was not listed
+
+
+class Folder(Struct):
+    path: str
+    outer: ignores.Ignores
+    inner: ignores.Ignores
+    entries: dict[str, Entry] = {}
+    kind: Kind = Kind.ORDINARY  # what its entries are at least
+    zone: str | None = None
+    protected: bool = False
+    known: bool = False  # a name that is not in `entries` was not there
+    listed_ns: int = 0
+
+
+class Tree:
+    """Not thread-safe, but for `is_current` and `close`."""
+
+    def __init__(self, root: Path) -> None:
+        self.notifications = Notifications(root)
+        self.blocked: set[str] = set()
+        self.protected: set[str] = set()
+        self.files: dict[str, None] = {}  # the ordinary ones
+        self.guards_version = self.files_version = 0
+        # What each path was before it was last looked at. Whoever wants that sets it, and empties it.
+        self.journal: dict[str, Entry | None] | None = None
+        self._root, self._top = root, os.path.join(root, "")
+        self._room = MAX_NAMES_IN_HOME if Path.home().resolve().is_relative_to(root) else MAX_NAMES
+        self._folders: dict[str, Folder] = {}
+        self._unwatched: set[str] = set()
+        self._first: deque[Folder] = deque()
+        self._last: deque[Folder] = deque()  # ignored folders get the room and the watches that are left
+        self._rules: PathRules | None = None
+        self._closed = False
+
+    def is_current(self, rules: PathRules) -> bool:
+        return rules is self._rules and not self._unwatched and not self.notifications.collect()
+
+    def refresh(self, rules: PathRules) -> None:
+        changed, lost = self.notifications.take()
+        everything = lost or rules is not self._rules
+        self._rules = None  # so that the next refresh starts afresh if this one fails
+        for path in sorted(changed):
+            self._notice(path, changed[path], rules)
+        if everything:
+            outer = ignores.above(self._root)
+            self._first.append(self._folders.setdefault(self._top, Folder(self._top, outer, outer)))
+            self._folders[self._top].outer = outer
+        else:
+            self._poll(rules)
+        listed = set()
+        while (self._first or self._last) and not self._closed:
+            folder = (self._first or self._last).popleft()
+            state = folder.path, id(folder.outer), folder.zone
+            if self._folders.get(folder.path) is folder and state not in listed:
+                listed.add(state)
+                self._list(folder, rules, deep=True)
+        self._rules = rules
+
+    def entry(self, path: str) -> Entry | None:
+        parent, _, name = path.rpartition("/")
+        folder = self._folders.get(parent + "/")
+        return folder.entries.get(name) if folder else None
+
+    def ordinary(self) -> Iterator[tuple[str, Entry]]:
+        for folder in self._folders.values():
+            if folder.kind is Kind.ORDINARY:
+                yield from (
+                    (folder.path + n, e) for n, e in folder.entries.items() if e.kind is Kind.ORDINARY
+                )
+
+    def close(self) -> None:
+        self._closed = True
+        self.notifications.close()
+
+    def _notice(self, path: str, names: set[str], rules: PathRules) -> None:
+        if not (folder := self._folders.get(path)):
+            return
+        if not _DECIDING.isdisjoint(names):
+            self._first.append(folder)
+        if "exclude" in names and path.endswith("/.git/info/"):
+            self._first.append(self._folders[path.removesuffix(".git/info/")])
+        for name in names:
+            try:
+                found = os.lstat(path + name)
+            except OSError:
+                self._remove(folder, name)
+            else:
+                self._put(folder, name, found.st_ino, stat.S_ISDIR(found.st_mode), rules, deep=True)
+
+    def _poll(self, rules: PathRules) -> None:
+        for path in sorted(self._unwatched):
+            folder = self._folders.get(path)
+            if folder and (folder.kind is Kind.ORDINARY or changed_since(path, folder.listed_ns)):
+                self._list(folder, rules, deep=False)
+
+    def _list(self, folder: Folder, rules: PathRules, *, deep: bool) -> None:
+        path = folder.path
+        if self._room <= 0 and not folder.entries:
+            folder.known = False
+            return
+        # The watch comes first, so that nothing falls between it and the listing.
+        (self._unwatched.discard if self.notifications.add(path) else self._unwatched.add)(path)
+        folder.listed_ns = time.time_ns()
+        try:
+            with os.scandir(path) as listing:
+                found = {each.name: (each.inode(), each.is_dir(follow_symlinks=False)) for each in listing}
+        except (FileNotFoundError, NotADirectoryError):
+            found = {}
+        except OSError:  # nobody can tell what is in it, so commands do not get to see it
+            self._mark(self.blocked, path[:-1], True)
+            self._unwatched.discard(path)
+            folder.known = False
+            return
+        if path != self._top:
+            own = self.entry(path[:-1])
+            assert own
+            folder.kind, folder.zone = own.kind, own.zone
+            if own.kind is Kind.ORDINARY and any(mark in found for mark in _GENERATED_MARKS):
+                folder.kind = Kind.IGNORED
+            if folder.kind is not Kind.ORDINARY:
+                folder.zone = own.zone or path
+        if folder.kind is Kind.ORDINARY:
+            folder.inner = ignores.within(path, found, folder.outer)
+        for name in folder.entries.keys() - found.keys():
+            self._remove(folder, name)
+        for name, (inode, is_folder) in found.items():
+            self._put(folder, name, inode, is_folder, rules, deep=deep)
+        folder.known = True
+
+    def _put(
+        self, folder: Folder, name: str, inode: int, is_folder: bool, rules: PathRules, *, deep: bool
+    ) -> None:
+        path, kind = folder.path + name, folder.kind
+        if rules.blocked(path):
+            kind = Kind.BLOCKED
+        elif name in _PRIVATE or name.partition("-")[0] == PROJECT_SETTINGS:
+            kind = Kind.PRIVATE
+        elif kind is Kind.ORDINARY and folder.inner.ignores(folder.path, name + "/" if is_folder else name):
+            kind = Kind.IGNORED
+        protected = not folder.protected and (
+            name == PROJECT_SETTINGS or (name == ".git" and not is_folder) or bool(rules.protected(path))
+        )
+        old, new = folder.entries.get(name), Entry(inode, is_folder, kind, folder.zone)
+        folder.entries[name] = new
+        self._room -= old is None
+        self._record(path, old if old or folder.known else UNSEEN, new, protected)
+        if is_folder and kind is not Kind.BLOCKED and not (kind is Kind.PRIVATE and path.endswith(_HISTORY)):
+            inside = self._folders.get(path + "/")
+            if not inside:
+                fresh = folder.known and not (old and old.is_folder)
+                inside = self._folders[path + "/"] = Folder(
+                    path + "/", folder.inner, folder.inner, known=fresh
+                )
+            inside.outer, inside.protected = folder.inner, folder.protected or protected
+            if deep or old != new or not inside.known:
+                (self._last if kind is Kind.IGNORED else self._first).append(inside)
+        elif old and old.is_folder:
+            self._forget(path + "/")
+
+    def _remove(self, folder: Folder, name: str) -> None:
+        old = folder.entries.pop(name, None)
+        self._room += old is not None
+        self._record(folder.path + name, old, None, False)
+        if old and old.is_folder:
+            self._forget(f"{folder.path}{name}/")
+
+    def _forget(self, top: str) -> None:
+        waiting = [top]
+        while waiting:
+            if folder := self._folders.pop(waiting.pop(), None):
+                self.notifications.remove(folder.path)
+                self._unwatched.discard(folder.path)
+                self._room += len(folder.entries)
+                for name, entry in folder.entries.items():
+                    self._record(folder.path + name, entry, None, False)
+                    if entry.is_folder:
+                        waiting.append(f"{folder.path}{name}/")
+
+    def _record(self, path: str, old: Entry | None, new: Entry | None, protected: bool) -> None:
+        if self.journal is not None:
+            self.journal.setdefault(path, old)
+        blocked = new is not None and new.kind is Kind.BLOCKED
+        self._mark(self.blocked, path, blocked)
+        self._mark(self.protected, path, protected and not blocked)
+        listed = new is not None and new.kind is Kind.ORDINARY and not new.is_folder
+        if listed != (path in self.files):
+            self.files_version += 1
+            if listed:
+                self.files[path] = None
+            else:
+                del self.files[path]
+
+    def _mark(self, paths: set[str], path: str, wanted: bool) -> None:
+        if wanted != (path in paths):
+            paths ^= {path}
+            self.guards_version += 1
+
+
+def changed_since(path: str, moment_ns: int) -> bool:
+    try:
+        return is_recent(os.lstat(path), moment_ns)
+    except OSError:
+        return True
+
+
+def is_recent(found: os.stat_result, moment_ns: int) -> bool:
+    """Whether it may have changed since that moment. File times advance in ticks, or in whole seconds."""
+    tick = 20_000_000 if found.st_ctime_ns % 1_000_000_000 else 2_000_000_000
+    return found.st_ctime_ns >= moment_ns - tick
