@@ -1,9 +1,17 @@
 """A grant as it stands in a settings file."""
 
-from msgspec import Struct
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+EVERYWHERE = "everywhere"
+
+# command: the subject with any ordinary arguments. exact: that command line, in that very folder.
+# web: a tool and a host. mcp: a server and one of its tools.
+GrantKind = Literal["command", "exact", "web", "mcp"]
 
 
-class Grant(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    subject: str
-    path_scope: str
-    grant_kind: str
+class Grant(Struct, frozen=True, forbid_unknown_fields=True):
+    subject: Annotated[str, Meta(min_length=1)]
+    path_scope: Annotated[str, Meta(min_length=1)]  # a folder, absolute or from the project; or EVERYWHERE
+    grant_kind: GrantKind = "command"

@@ -1,0 +1,107 @@
+"""The grants in force for one chat: its own, and those in the settings files."""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from codemeld.permissions.verdict import Offer
+from codemeld.settings.grants import EVERYWHERE, Grant, GrantKind
+from codemeld.settings.store import LOCAL_FILE, SettingsStore
+from codemeld.settings.yaml_file import Document
+
+
+def within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+class Held(NamedTuple):
+    grant: Grant
+    file: Path | None  # none for a session's grant
+    scope: str  # the folder, resolved; or EVERYWHERE
+
+    def holds_in(self, folder: str) -> bool:
+        if self.scope == EVERYWHERE:
+            return True
+        return folder == self.scope if self.grant.grant_kind == "exact" else within(folder, self.scope)
+
+
+class Grants:
+    def __init__(self, settings: SettingsStore) -> None:
+        self._settings = settings
+        self._session: list[Grant] = []
+        self._revision: int | None = None
+        self._index: dict[tuple[GrantKind, str], list[Held]] = {}
+
+    def find(self, kind: GrantKind, subject: str, folder: str) -> list[Held]:
+        """The grants for the subject that hold in this resolved folder."""
+        if self._revision != self._settings.revision:
+            self._index = defaultdict(list)
+            for held in self.all():
+                self._index[held.grant.grant_kind, _normal(held.grant)].append(held)
+            self._revision = self._settings.revision
+        return [held for held in self._index.get((kind, subject), ()) if held.holds_in(folder)]
+
+    def all(self) -> Iterator[Held]:
+        for layer in self._settings.layers:
+            for grant in layer.settings.grants:
+                yield Held(grant, layer.file, _scope(grant, layer.folder or self._settings.root))
+        for grant in self._session:
+            yield Held(grant, None, grant.path_scope)
+
+    def remember(self, offer: Offer) -> None:
+        if offer.lifetime == "session":
+            self._session += offer.grants
+            self._revision = None
+            return
+
+        def add(document: Document) -> None:
+            # A copy that is in the file but was never accepted gives way to this one, which is.
+            _remove(document, offer.grants)
+            document["grants"] = document.get("grants") or []
+            document["grants"].extend(map(msgspec.structs.asdict, offer.grants))
+
+        file = file_for(offer.lifetime, self._settings)
+        self._settings.edit(file, add)
+        in_force = {held.grant for held in self.all() if held.file == file}
+        if copies := set(offer.grants) - in_force:
+            self._settings.edit(file, lambda document: _remove(document, copies))
+            self._settings.edit(file, add)
+
+    def revoke(self, held: Held) -> None:
+        if held.file is None:
+            self._session = [grant for grant in self._session if grant != held.grant]
+            self._revision = None
+        else:
+            self._settings.edit(held.file, lambda document: _remove(document, [held.grant]))
+
+
+def file_for(lifetime: str, settings: SettingsStore) -> Path:
+    return settings.global_file if lifetime == "global" else settings.root / LOCAL_FILE
+
+
+def _remove(document: Document, grants: Collection[Grant]) -> None:
+    entries = document.get("grants") or []
+    for at in reversed(range(len(entries))):
+        if Grant(**{key: value for key, value in entries[at].items() if value is not None}) in grants:
+            del entries[at]
+    if not entries:
+        document.pop("grants", None)
+
+
+def _scope(grant: Grant, project: Path) -> str:
+    scope = grant.path_scope.strip()
+    if scope.lower() == EVERYWHERE:
+        return EVERYWHERE
+    return os.path.realpath(os.path.join(project, os.path.expanduser(scope)))
+
+
+def _normal(grant: Grant) -> str:
+    """Forgives the spacing of a subject that was typed by hand."""
+    if grant.grant_kind == "exact":
+        return grant.subject.strip()
+    subject = " ".join(grant.subject.split())
+    return subject.lower() if grant.grant_kind == "web" else subject

@@ -1,0 +1,137 @@
+"""Takes keys out of text before the model or the session file sees it. Line counts never change."""
+
+import re
+from collections.abc import Iterable
+
+SECRET_MASK = "[masked secret]"
+KEY_MASK = "[masked private key]"
+MIN_SECRET = 8  # shorter ones would match ordinary text
+_MAX_LINE = 8192  # the longest unfinished line that a stream holds back
+
+_LABEL = r"[A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----"
+_BEGIN = re.compile("-----BEGIN " + _LABEL)
+_END = re.compile("-----END " + _LABEL)
+_MARKER_LENGTH = 64
+# A line of a key may be numbered, quoted, indented or part of a diff or of a search's output.
+_ENCODED = re.compile(r"[A-Za-z0-9+/]{16,}={0,2}")
+_LAST_ENCODED = re.compile(r"(?<![^\s\"'])[A-Za-z0-9+/=]{4,}(?=(?:\\[rn]|[\s\"',;+\\])*$)")
+_KEY_LINE = re.compile(r"[A-Za-z0-9+/]{40,}={0,2}(?:\\[rn]|[\s\"',;+\\])*$")
+_PREAMBLE = re.compile(r"(?:Proc-Type|DEK-Info|Version|Comment): |^(?:\S*\d[:|-]?)?[^A-Za-z]*$")
+
+
+class Masker:
+    def __init__(self, secrets: Iterable[str]) -> None:
+        lines = {line.strip() for secret in secrets for line in secret.splitlines()}
+        self._secrets = sorted((line for line in lines if len(line) >= MIN_SECRET), key=len, reverse=True)
+
+    def mask(self, text: str) -> str:
+        stream = self.stream()
+        return stream.feed(text) + stream.finish()
+
+    def stream(self) -> "MaskedStream":
+        return MaskedStream(self._secrets)
+
+    @staticmethod
+    def contains_mask(text: str) -> bool:
+        return SECRET_MASK in text or KEY_MASK in text
+
+
+class MaskedStream:
+    """Holds back only what the next chunk could turn into a secret."""
+
+    def __init__(self, secrets: list[str]) -> None:
+        self._secrets = secrets
+        self._held = ""
+        self._keys = _KeyBlocks()
+
+    def feed(self, text: str) -> str:
+        text = self._held + text
+        cut = self._safe_end(text)
+        self._held = text[cut:]
+        return self._keys.feed(self._without_secrets(text[:cut]))
+
+    def finish(self) -> str:
+        text, self._held = self._held, ""
+        return self._keys.feed(self._without_secrets(text), last=True)
+
+    def _without_secrets(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, SECRET_MASK)
+        return text
+
+    def _safe_end(self, text: str) -> int:
+        cut = min((_unfinished(text, secret) for secret in self._secrets), default=len(text))
+        for secret in self._secrets:  # the cut must not fall inside a whole one either
+            start = text.find(secret, max(0, cut - len(secret) + 1), cut + len(secret) - 1)
+            cut = start if 0 <= start < cut else cut
+        return cut
+
+
+def _unfinished(text: str, wanted: str) -> int:
+    """Where the end of `text` starts to spell `wanted`; its length if it does not."""
+    at = text.find(wanted[0], max(0, len(text) - len(wanted) + 1))
+    while at >= 0 and not wanted.startswith(text[at:]):
+        at = text.find(wanted[0], at + 1)
+    return len(text) if at < 0 else at
+
+
+class _KeyBlocks:
+    """Masks the encoded lines after a BEGIN marker, and those before an END marker that came without one."""
+
+    def __init__(self) -> None:
+        self._held = ""
+        self._inside = False
+
+    def feed(self, text: str, last: bool = False) -> str:
+        text = self._held + text
+        cut = len(text) if last else self._safe_end(text)
+        text, self._held = text[:cut], text[cut:]
+        if not self._inside and "PRIVATE KEY" not in text:
+            return text
+        lines = text.split("\n")
+        for at, line in enumerate(lines):
+            if line and (self._inside or "PRIVATE KEY" in line):
+                self._mask_line(lines, at)
+        return "\n".join(lines)
+
+    def _mask_line(self, lines: list[str], at: int) -> None:
+        done, rest = "", lines[at]
+        if not self._inside and _END.search(rest) and not _BEGIN.search(rest):
+            _mask_backwards(lines, at)
+        while rest:
+            if not self._inside:
+                if not (begin := _BEGIN.search(rest)):
+                    break
+                done, rest, self._inside = done + rest[: begin.end()], rest[begin.end() :], True
+            end = _END.search(rest)
+            body, rest = (rest[: end.end()], rest[end.end() :]) if end else (rest, "")
+            masked = _ENCODED.sub(KEY_MASK, body)
+            if masked == body and not end and not done and not _PREAMBLE.search(body):
+                masked = _LAST_ENCODED.sub(KEY_MASK, body) if _follows_key(lines, at) else body
+                # Source code that only mentions the marker is left alone.
+                self._inside = masked != body
+            done += masked
+            self._inside = self._inside and not end
+        lines[at] = done + rest
+
+    def _safe_end(self, text: str) -> int:
+        line = text.rfind("\n") + 1
+        if (self._inside or "-----BEGIN " in text) and len(text) - line <= _MAX_LINE:
+            return line
+        tail = max(line, len(text) - _MARKER_LENGTH)
+        begin = text.rfind("-----BEGIN ", tail)
+        return begin if begin >= 0 else _unfinished(text, "-----BEGIN ")
+
+
+def _follows_key(lines: list[str], at: int) -> bool:
+    return at == 0 or KEY_MASK in lines[at - 1]
+
+
+def _mask_backwards(lines: list[str], end: int) -> None:
+    for at in reversed(range(end)):
+        if len(lines[at]) <= _MAX_LINE and _KEY_LINE.search(lines[at]):
+            lines[at] = _ENCODED.sub(KEY_MASK, lines[at])
+        elif at >= end - 2:  # a short last line, and in PGP a checksum
+            lines[at] = _LAST_ENCODED.sub(KEY_MASK, lines[at])
+        else:
+            return

@@ -1,0 +1,61 @@
+"""The ways of saying yes that a prompt offers, each with exactly what it would remember."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec.structs import replace
+
+from codemeld.permissions.grants import file_for
+from codemeld.permissions.situation import Situation
+from codemeld.permissions.verdict import Offer
+from codemeld.protocol.values import Mode
+from codemeld.settings.grants import EVERYWHERE, Grant
+
+Lifetime = Literal["session", "folder", "project", "global"]
+
+_CHOICES = {
+    "session": ("for this session", "s"),
+    "folder": ("in this folder", "f"),
+    "project": ("in this project", "p"),
+    "global": ("everywhere", "g"),
+}
+
+
+def offers(grants: Iterable[Grant], situation: Situation, wider: Iterable[Grant] = ()) -> tuple[Offer, ...]:
+    """Narrowest first. Auto edits stores nothing, so it offers only the session."""
+    grants, wider = tuple(dict.fromkeys(grants)), tuple(dict.fromkeys(wider))
+    if situation.mode is Mode.AUTO_EDITS:
+        return (_offer("session", grants, situation),)
+    local: Lifetime = "project" if grants[0].grant_kind == "web" else "folder"
+    found = [_offer("session", grants, situation), _offer(local, grants, situation)]
+    if wider and wider != grants:
+        label = "Allow in this folder, with any arguments"
+        found.append(replace(_offer(local, wider, situation), id="folder-wide", label=label, key="w"))
+    everywhere = tuple(dict.fromkeys(replace(grant, path_scope=EVERYWHERE) for grant in grants))
+    return (*found, _offer("global", everywhere, situation))
+
+
+def describe(grant: Grant) -> str:
+    scope = grant.path_scope
+    if scope != EVERYWHERE:
+        scope = f"in {scope}" if grant.grant_kind == "exact" else f"in {scope} and below"
+    match grant.grant_kind:
+        case "command":
+            return f"`{grant.subject}` with ordinary arguments, {scope}"
+        case "exact":
+            return f"exactly `{grant.subject}`, {scope}"
+        case "web":
+            return f"`{grant.subject}`, {scope}"
+        case "mcp":
+            return f"the MCP tool `{grant.subject}` with any arguments, {scope}"
+
+
+def _offer(lifetime: Lifetime, grants: tuple[Grant, ...], situation: Situation) -> Offer:
+    label, key = _CHOICES[lifetime]
+    kept = (
+        "until this chat ends"
+        if lifetime == "session"
+        else f"saved in {file_for(lifetime, situation.settings)}"
+    )
+    detail = f"{'; '.join(map(describe, grants))} ({kept})"
+    return Offer(lifetime, f"Allow {label}", key, detail, lifetime, grants)
