@@ -1,6 +1,7 @@
 """Which providers there are: the built-in ones, as the settings and the environment complete them."""
 
 import os
+import re
 from typing import Literal
 from urllib.parse import urlsplit
 
@@ -23,10 +24,11 @@ class Provider(Struct, kw_only=True):
     auth_header: str | None = None
     context_window: int | None = None
     routing: Routing | None = None
+    login_url: str | None = None
     key_variable: str | None = None  # set for the built-in providers that need a key
     key_page: str | None = None  # where people get one
     key_check: str | None = None  # a path that refuses a bad key, where the model list is public
-    key_source: Literal["environment", "settings"] | None = None
+    key_source: Literal["environment", "settings", "sign-in"] | None = None
 
     def __repr__(self) -> str:
         return f"Provider({self.name!r})"  # never the key
@@ -46,11 +48,6 @@ class Provider(Struct, kw_only=True):
             headers[name] = f"Bearer {self.api_key}" if bare else self.api_key
         return headers
 
-    def masked(self, text: str) -> str:
-        """Servers quote the key that they refuse. A stand-in such as `x` or `none` is no secret."""
-        key = (self.api_key or "").rpartition(" ")[2]
-        return text.replace(key, "[key]") if len(key) >= 6 else text
-
     def validate(self) -> None:
         if not is_web_address(self.base_url):
             raise UsageError(
@@ -63,7 +60,7 @@ class Provider(Struct, kw_only=True):
             )
         if self.api_key and not (self.api_key.isascii() and self.api_key.isprintable()):
             raise UsageError(f"The key for {self.name} holds a character that no key has. Copy it again.")
-        if self.auth_header and not self.auth_header.replace("-", "").replace("_", "").isalnum():
+        if self.auth_header and not re.fullmatch(r"[\w-]+", self.auth_header, re.ASCII):
             raise UsageError(f"`provider.{self.name}.auth_header` must be a header's name, such as api-key.")
 
 
@@ -78,7 +75,13 @@ BUILT_IN = {
             key_variable="OPENAI_API_KEY",
             key_page="https://platform.openai.com/api-keys",
         ),
-        Provider(name=CHATGPT, label="ChatGPT", base_url="https://api.openai.com/v1", api="responses"),
+        Provider(
+            name=CHATGPT,
+            label="ChatGPT",
+            base_url="https://api.openai.com/v1",
+            api="responses",
+            login_url="https://auth.openai.com",
+        ),
         Provider(
             name="anthropic",
             label="Anthropic",
@@ -112,12 +115,12 @@ KEY_VARIABLES = frozenset(p.key_variable for p in BUILT_IN.values() if p.key_var
 
 def all_providers(settings: Settings) -> dict[str, Provider]:
     return {
-        name: complete(name, settings.provider.get(name) or ProviderSettings())
+        name: resolved(name, settings.provider.get(name) or ProviderSettings())
         for name in (*BUILT_IN, *settings.provider)
     }
 
 
-def complete(name: str, entry: ProviderSettings) -> Provider:
+def resolved(name: str, entry: ProviderSettings) -> Provider:
     given = {key: value.strip() if isinstance(value, str) else value for key, value in asdict(entry).items()}
     provider = replace(
         BUILT_IN.get(name) or Provider(name=name, label=name),
@@ -143,3 +146,12 @@ def is_web_address(url: str) -> bool:
 def host_of(url: str) -> str:
     """With its port, and without any password in front of it."""
     return urlsplit(url).netloc.rpartition("@")[2]
+
+
+def is_local(url: str) -> bool:
+    return bool(re.fullmatch(r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0", urlsplit(url).hostname or ""))
+
+
+def is_secret(key: str) -> bool:
+    """A local server is often given a stand-in such as `x` or `ollama`, and masking that would wreck text."""
+    return len(key) >= (12 if key.isalpha() else 6)

@@ -6,51 +6,50 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from codemeld.protocol.display import one_line
 from codemeld.providers import json_text
 from codemeld.providers.conversation import Listener, ProviderError, Request
-from codemeld.providers.refusals import Interrupted, Refusal
+from codemeld.providers.refusals import Interrupted, Refusal, described
 from codemeld.providers.sse import EventParser
-from codemeld.providers.wires.base import NO_IMAGES, Reader, Wire
+from codemeld.providers.wires.base import NO_EFFORT, NO_IMAGES, Reader, Wire
 
 if TYPE_CHECKING:
     from codemeld.providers.http import Http
 
 ATTEMPTS = 6
 FIRST_WAIT_S = 0.5
-LONGEST_WAIT_S = 120
 DRAIN_TIMEOUT_S = 0.25
 MAX_STREAM_BYTES = 256 * 2**20
 _NOTICEABLE = {
     NO_IMAGES: "This model cannot see images, so they are left out.",
-    "no reasoning_effort": "This model has no effort setting, so it is left out.",
+    NO_EFFORT: "This model does not take that effort, so it goes on with its own.",
 }
 
 
-async def exchange(http: "Http", wire: Wire, request: Request, listener: Listener) -> Reader:
+async def exchange(
+    http: "Http", wire: Wire, request: Request, listener: Listener, secrets: frozenset[str]
+) -> Reader:
     url = wire.provider.url(wire.path)
     headers = {"content-type": "application/json", "accept": "text/event-stream", **wire.provider.headers()}
-    attempt = 1
+    attempt, proven = 1, set(wire.quirks)
     while True:
         try:
             async with http.stream(url, headers, wire.body(request)) as chunks:
                 return await _read(chunks, wire.reader(), listener)
-        except Refusal as refusal:
-            if not refusal.billing and not refusal.overflow and (change := wire.adapt(refusal)):
+        except (Refusal, Interrupted) as error:
+            refusal = error if isinstance(error, Refusal) else None
+            if refusal and (change := wire.adapt(refusal)):
                 if change in _NOTICEABLE:
                     listener.warn(_NOTICEABLE[change])
                 continue
-            asked, cause = refusal.wait, str(refusal)
-            if not refusal.passing or attempt == ATTEMPTS or (asked or 0) > LONGEST_WAIT_S:
+            if attempt == ATTEMPTS or (refusal and not refusal.passing):
+                wire.quirks &= proven  # they did not help, so they may have been misread
                 raise
-        except Interrupted as error:
-            asked, cause = None, str(error)
-            if attempt == ATTEMPTS:
-                raise
-        wait = FIRST_WAIT_S * 2 ** (attempt - 1) * random.uniform(0.8, 1.2) if asked is None else asked
-        attempt += 1
-        cause = one_line(wire.provider.masked(cause), 200).rstrip(".")
-        listener.warn(f"{wire.provider.name}: {cause}. Try {attempt} of {ATTEMPTS} in {wait:.1f} s.")
+            wait = refusal.wait if refusal else None
+            if wait is None:
+                wait = FIRST_WAIT_S * 2 ** (attempt - 1) * random.uniform(0.8, 1.2)
+            attempt += 1
+            cause = described(error, wire.provider, secrets)
+        listener.warn(f"{cause} Retrying in {wait:.1f} s (try {attempt} of {ATTEMPTS}).")
         await asyncio.sleep(wait)
 
 

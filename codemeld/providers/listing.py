@@ -1,6 +1,27 @@
-"""What a provider says about its models."""
+"""What a provider says about its models. Each one says it in its own fields."""
+
+import re
+from contextlib import suppress
+from typing import Any
 
 from msgspec import Struct
+
+from codemeld.protocol.display import escaped
+from codemeld.protocol.values import Usage
+
+_WINDOW_FIELDS = (
+    "context_length",
+    "context_window",
+    "max_context_length",
+    "max_model_len",
+    "max_input_tokens",
+    "meta.n_ctx",
+    "model_spec.availableContextTokens",
+)
+# OpenAI's list says nothing of what a model can do.
+_NOT_FOR_CHAT = (
+    r"embed|whisper|\btts\b|dall-e|moderation|transcribe|realtime|^gpt-(image|audio)|^(sora|davinci|babbage)"
+)
 
 
 class Price(Struct, omit_defaults=True):
@@ -11,9 +32,86 @@ class Price(Struct, omit_defaults=True):
     cache_read: float | None = None
     cache_write: float | None = None
 
+    def of(self, usage: Usage, cache_written: int) -> float:
+        read = self.input if self.cache_read is None else self.cache_read
+        plain = max(usage.input - usage.cached - cache_written, 0)
+        prompt = plain * self.input + usage.cached * read + cache_written * (self.cache_write or self.input)
+        return (prompt + usage.output * self.output) / 1e6
+
 
 class Model(Struct, omit_defaults=True):
     id: str
     window: int | None = None
     max_output: int | None = None
     price: Price | None = None
+    adaptive_thinking: bool | None = None
+
+    def summary(self) -> str:
+        """Such as `200k context, $3 in, $15 out`; empty where nothing is known."""
+        parts = []
+        if window := self.window:
+            parts.append(f"{window / 1e6:.3g}M context" if window >= 1e6 else f"{window / 1e3:.0f}k context")
+        if price := self.price:
+            parts.append(f"${price.input:.4g} in, ${price.output:.4g} out" if price.output else "free")
+        return ", ".join(parts)
+
+
+def models_in(page: Any) -> list[Model] | None:
+    """The models that can chat and call tools; None if `page` is no model list."""
+    if isinstance(page, dict):
+        if page.get("object") == "list" and not page.get("data"):  # Ollama's is null when it has none
+            return []
+        page = page.get("data", page.get("models"))
+    if not isinstance(page, list):
+        return None
+    models = []
+    for entry in page:
+        name = field(entry, "id") or field(entry, "slug")
+        if isinstance(name, str) and name == escaped(name) and name.isprintable() and _usable(name, entry):
+            window = next(filter(None, (number(entry, path) for path in _WINDOW_FIELDS)), 0)
+            adaptive = field(entry, "capabilities.thinking.types.adaptive.supported")
+            model = Model(name, int(window) or None, int(number(entry, "max_tokens") or 0) or None)
+            model.price, model.adaptive_thinking = (
+                price_in(entry),
+                None if adaptive is None else bool(adaptive),
+            )
+            models.append(model)
+    return models
+
+
+def price_in(entry: Any) -> Price | None:
+    if field(entry, "model_spec"):  # Venice: for a million tokens
+        names = ("input", "output", "cache_input", "cache_write")
+        amounts = [number(entry, f"model_spec.pricing.{name}.usd") for name in names]
+    else:  # OpenRouter: for one
+        names = ("prompt", "completion", "input_cache_read", "input_cache_write")
+        each = (number(entry, f"pricing.{name}") for name in names)
+        amounts = [amount and round(amount * 1e6, 9) for amount in each]
+    given, returned, *cache = amounts
+    return None if given is None or returned is None else Price(given, returned, *cache)
+
+
+def calls_tools(entry: Any) -> bool:
+    parameters = field(entry, "supported_parameters")
+    refused = isinstance(parameters, list) and "tools" not in parameters
+    return not refused and field(entry, "model_spec.capabilities.supportsFunctionCalling") is not False
+
+
+def field(entry: Any, path: str) -> Any:
+    for key in path.split("."):
+        entry = entry.get(key) if isinstance(entry, dict) else None
+    return entry
+
+
+def number(entry: Any, path: str) -> float | None:
+    """None for nonsense too, such as the price -1 of a model that stands for others."""
+    with suppress(TypeError, ValueError, OverflowError):
+        if 0 <= (value := float(field(entry, path))) < 1e12:
+            return value
+    return None
+
+
+def _usable(name: str, entry: dict[str, Any]) -> bool:
+    gone = entry.get("lifecycle") == "retired" or field(entry, "model_spec.offline")
+    hidden = entry.get("visibility") in ("hide", "none")
+    return calls_tools(entry) and not (gone or hidden or re.search(_NOT_FOR_CHAT, name))

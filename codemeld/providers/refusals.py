@@ -2,13 +2,16 @@
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
 from codemeld.protocol.display import one_line
 from codemeld.providers import json_text
+from codemeld.providers.catalog import Provider
 from codemeld.providers.conversation import ProviderError
+
+LONGEST_WAIT_S = 120
 
 _BILLING = (
     r"insufficient[_ ](quota|credits|balance|funds)|credit[_ ]balance|spend_limit|usage_limit"
@@ -26,11 +29,15 @@ _WINDOW = (
 )
 _PASSING = r"rate.?limit|slow_down|overloaded|server_error|api_error|unavailable|timeout|try again"
 # The model wrote a call that its provider could not parse; another sample usually mends it.
-_RESAMPLE = r"tool_use_failed"
+_RESAMPLE = "tool_use_failed"
 
 
 class Interrupted(ProviderError):
     """The connection failed or the stream ended early, so trying again may help."""
+
+
+class Unexpected(ProviderError):
+    """The answer is not what a provider would send, so the address may be wrong."""
 
 
 class Refusal(ProviderError):
@@ -51,8 +58,7 @@ class Refusal(ProviderError):
         self.status = status or (int(str(code)) if re.fullmatch(r"[45]\d\d", str(code)) else None)
         self.headers = headers or {}
         self.detail = json_text.encode(body)[:20_000].decode(errors="replace")  # for matching, never shown
-        self.words = json_text.whole(_words(error))
-        super().__init__(one_line(self.words, 4000) or "no reason given")
+        super().__init__(one_line(json_text.whole(_words(error)), 4000) or "no reason given")
 
     def says(self, pattern: str) -> re.Match[str] | None:
         return re.search(pattern, self.detail, re.IGNORECASE)
@@ -72,7 +78,7 @@ class Refusal(ProviderError):
 
     @property
     def passing(self) -> bool:
-        if self.billing or self.overflow:
+        if self.billing or self.overflow or (self.wait or 0) > LONGEST_WAIT_S:
             return False
         if advice := self.headers.get("x-should-retry"):
             return advice == "true"
@@ -97,6 +103,34 @@ class Refusal(ProviderError):
         if found := self.says(r"try again in (\d{1,9}(?:\.\d+)?) ?(ms|s)"):
             return float(found[1]) * (0.001 if found[2] == "ms" else 1)
         return None
+
+
+def described(error: ProviderError, provider: Provider, secrets: Iterable[str]) -> str:
+    """Whose error it is, what was said, and what to do. Servers quote the keys that they refuse."""
+    words = str(error)
+    for secret in sorted(secrets, key=len, reverse=True):
+        words = words.replace(secret, "[key]")
+    words = one_line(words, 600).rstrip(".")
+    if not isinstance(error, Refusal):
+        return f"{provider.name}: {words}" + ("" if words.endswith("?") else ".")
+    status = f" (HTTP {error.status})" if error.status else ""
+    return f"{provider.name}{status}: {words}. {_cure(error, provider)}".rstrip()
+
+
+def _cure(refusal: Refusal, provider: Provider) -> str:
+    if refusal.billing:
+        return "The account is out of credit or over its limit, so codemeld did not try again."
+    if refusal.status == 401 and provider.key_source == "environment":
+        return f"Check {provider.key_variable}, which wins over a saved key."
+    if refusal.status == 401:
+        return f"Run `codemeld auth login {provider.name}`."
+    if refusal.status == 404 and refusal.says("model"):
+        return f"`codemeld models {provider.name}` lists its models."
+    if refusal.status in (200, 404, 405) and not provider.key_variable:
+        return f"Check `provider.{provider.name}.base_url`, which usually ends in /v1."
+    if (refusal.wait or 0) > LONGEST_WAIT_S:
+        return f"It asks for a wait of {(refusal.wait or 0) / 60:.0f} minutes."
+    return ""
 
 
 def _words(error: Any) -> str:

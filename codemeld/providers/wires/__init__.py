@@ -1,1 +1,8 @@
 """One module for each wire format. `base` says what each must offer."""
+
+from codemeld.providers.wires.anthropic import Anthropic
+from codemeld.providers.wires.base import Wire
+from codemeld.providers.wires.chat import Chat
+from codemeld.providers.wires.responses import Responses
+
+WIRES: dict[str, type[Wire]] = {"chat": Chat, "responses": Responses, "anthropic": Anthropic}

@@ -20,7 +20,10 @@ from codemeld.providers.refusals import Refusal
 
 Json = dict[str, Any]
 
-NO_IMAGES = "no images"
+LIMIT, FILTER = "its output limit", "a content filter"  # what may cut a reply short
+
+NO_IMAGES, NO_EFFORT = "no images", "no effort"
+_EFFORT_REFUSED = r"effort|not support thinking"
 _IMAGES_REFUSED = (
     r"(not|n't|no endpoints found that) support.{0,30}(image|vision|multi-?modal)"
     r"|image.{0,40}(not|only) supported|not a multi-?modal|unknown variant .image_url"
@@ -39,11 +42,12 @@ class Streamed:
         self.add = self._pieces.append
         self._shown: list[str] = []
 
-    def __bool__(self) -> bool:
-        return bool(self._pieces or self._shown)
-
     def __str__(self) -> str:
         return "".join(self._shown)
+
+    def new_paragraph(self) -> None:
+        if any(self._pieces) or self._shown:
+            self.add("\n\n")
 
     def take(self, *, last: bool = False) -> str:
         """What is new since the last call."""
@@ -99,10 +103,11 @@ class Wire(ABC):
     # Servers differ in what they take. A refusal that matches a pattern turns its quirk on.
     quirk_signs: ClassVar[dict[str, str]]
 
-    def __init__(self, provider: Provider, model: Model, quirks: set[str]) -> None:
+    def __init__(self, provider: Provider, model: Model, effort: str | None, quirks: set[str]) -> None:
         self.provider = provider
         self.model = model
-        self.quirks = quirks  # shared by all conversations with this model
+        self.effort = effort
+        self.quirks = quirks  # shared by all conversations with this model at this effort
         self._replay_from = 0  # the reasoning in earlier messages was refused
         self._forget()
 
@@ -126,6 +131,8 @@ class Wire(ABC):
     def body(self, request: Request) -> bytes:
         if self._written_with != self.quirks:
             self._forget()
+        if NO_EFFORT in self.quirks:
+            request = replace(request, effort=None)
         self._append(request)
         fields = {
             name: value
@@ -137,11 +144,14 @@ class Wire(ABC):
 
     def adapt(self, refusal: Refusal) -> str | None:
         """Change what the server objects to, if we can do without it, and name the change."""
+        if refusal.status in (401, 403, 429) or refusal.billing or refusal.overflow:
+            return None
         if refusal.says(_REASONING_REFUSED) and self._replay_from < len(self._messages):
             self._replay_from = len(self._messages)
             self._forget()
             return "earlier reasoning left out"
-        for quirk, sign in {NO_IMAGES: _IMAGES_REFUSED, **self.quirk_signs}.items():
+        effort = {NO_EFFORT: _EFFORT_REFUSED} if self.effort else {}
+        for quirk, sign in {NO_IMAGES: _IMAGES_REFUSED, **self.quirk_signs, **effort}.items():
             if quirk not in self.quirks and refusal.says(sign):
                 self.quirks.add(quirk)
                 return quirk
@@ -161,6 +171,12 @@ class Wire(ABC):
         kept = json_text.encode({self.provider.api: opaque}).decode() if opaque else None
         text, reasoning = str(reader.text), str(reader.reasoning).strip()
         return Reply(model, text, reasoning, calls, kept, reader.usage, reader.cut_short)
+
+    def tools(self, request: Request, schema_field: str = "parameters") -> list[Json]:
+        return [
+            {"name": tool.name, "description": tool.description, schema_field: tool.parameters}
+            for tool in request.tools
+        ]
 
     def call_id(self, original: str, own: bool) -> str:
         """Another model's id may be too long for this one, or hold characters that it refuses."""
@@ -209,6 +225,13 @@ class Wire(ABC):
         if images and NO_IMAGES in self.quirks:
             return f"{text}\n[An image was left out: this model cannot see images.]", []
         return text if images or text.strip() else "(empty)", images
+
+
+def in_order(layout: list[Json], call_type: str, calls: list[Json]) -> list[Json]:
+    """A stored layout only marks where each call stood, so that long arguments are not stored twice."""
+    waiting = iter(calls)
+    placed = [next(waiting, None) if item["type"] == call_type else item for item in layout]
+    return [*filter(None, placed), *waiting]
 
 
 def short_id(original: str) -> str:

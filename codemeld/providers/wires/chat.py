@@ -9,13 +9,9 @@ from codemeld.protocol.values import Image, ToolCall, Usage
 from codemeld.providers import json_text
 from codemeld.providers.conversation import Message, Reply, Request, ToolResult, UserMessage
 from codemeld.providers.refusals import Interrupted, Refusal
-from codemeld.providers.wires.base import Json, Reader, Wire, count, data_url, short_id
+from codemeld.providers.wires.base import FILTER, LIMIT, Json, Reader, Wire, count, data_url, short_id
 
-_CUT_SHORT = {
-    "length": "its output limit",
-    "model_length": "its output limit",
-    "content_filter": "a content filter",
-}
+_CUT_SHORT = {"length": LIMIT, "model_length": LIMIT, "content_filter": FILTER}
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 
 
@@ -147,8 +143,6 @@ class Chat(Wire):
     quirk_signs = {
         "no stream_options": "stream_options|include_usage",
         "no prompt_cache_key": "prompt_cache_key",
-        "no reasoning_effort": r"(unsupported|unrecognized|unknown|extra).{0,60}reasoning_effort"
-        r"|reasoning_effort.{0,20}(not supported with this model|unsupported)|not support thinking",
         "reasoning in every call": r"reasoning_content.{0,60}(passed back|missing)|missing .reasoning_con",
         "no reasoning replayed": r"(unsupported|unknown|extra).{0,80}\breasoning(_content)?\b"
         r"|\breasoning(_content)?\b.{0,60}(unsupported|not permitted|not allowed)",
@@ -158,13 +152,7 @@ class Chat(Wire):
     }
 
     def fields(self, request: Request) -> Json:
-        tools = [
-            {
-                "type": "function",
-                "function": {"name": t.name, "description": t.description, "parameters": t.parameters},
-            }
-            for t in request.tools
-        ]
+        tools = [{"type": "function", "function": tool} for tool in self.tools(request)]
         fields: Json = {
             "model": self.model.id,
             "stream": True,

@@ -1,0 +1,88 @@
+"""`codemeld auth`: save a key or sign in, undo that, and see what is set up."""
+
+import asyncio
+import getpass
+import os
+import sys
+from argparse import Namespace
+from contextlib import aclosing, suppress
+from pathlib import Path
+
+import msgspec
+
+from codemeld.errors import Failure
+from codemeld.protocol.display import escaped
+from codemeld.providers import accounts
+from codemeld.providers.catalog import CHATGPT, Provider
+from codemeld.providers.service import Providers
+from codemeld.settings.store import SettingsStore
+
+
+def main(args: Namespace) -> int:
+    providers = Providers(SettingsStore(Path.cwd()))
+    if args.action == "status":
+        _print_status(providers, args.json)
+        return 0
+    provider = providers.named(args.provider)
+    if args.action == "logout":
+        work = accounts.log_out(providers, provider)
+    elif provider.name == CHATGPT:
+        work = _sign_in(providers, browser=not args.no_browser)
+    else:
+        work = accounts.save_key(providers, provider, _read_key(provider))
+
+    async def run() -> str:
+        async with aclosing(providers):
+            return await work
+
+    print(escaped(asyncio.run(run())))
+    return 0
+
+
+def _print_status(providers: Providers, as_json: bool) -> None:
+    standings = accounts.standings(providers)
+    if as_json:
+        print(msgspec.json.encode({"providers": standings}).decode())
+        return
+    width = max(len(standing.provider) for standing in standings)
+    for standing in standings:
+        where = f" ({standing.host or 'no valid base_url'})" if standing.connected else ""
+        print(escaped(f"{standing.provider:{width}}  {standing.detail}{where}"))
+
+
+def _read_key(provider: Provider) -> str:
+    """Never an argument, which other users and the shell's history would see."""
+    if not sys.stdin.isatty():
+        return sys.stdin.buffer.readline().decode(errors="replace")
+    if provider.key_page:
+        print(f"Keys are at {provider.key_page}", file=sys.stderr)
+    try:
+        return getpass.getpass(escaped(f"Key for {provider.name} (hidden): "))
+    except EOFError:
+        return ""
+
+
+async def _sign_in(providers: Providers, *, browser: bool) -> str:
+    from codemeld.providers.sign_in import PASTE_HINT, SignIn
+
+    loop = asyncio.get_running_loop()
+    async with SignIn.begin(providers) as attempt:
+
+        def read_pasted() -> None:
+            pasted = os.read(0, 65536).decode(errors="replace")
+            if not pasted:
+                loop.remove_reader(0)
+            for line in pasted.split():
+                try:
+                    attempt.accept(line)
+                except Failure as error:
+                    print(error, file=sys.stderr)
+
+        print(f"Continue with ChatGPT at this address:\n\n{attempt.url}\n\n{PASTE_HINT}", file=sys.stderr)
+        if browser:
+            attempt.open_browser()
+        with suppress(OSError):  # a file, or /dev/null, cannot be waited for
+            loop.add_reader(0, read_pasted)
+        account = await attempt.finish()
+    signed_in = f"Signed in as {account.email}." if account.email else "Signed in."
+    return f"{signed_in} `codemeld models {CHATGPT}` lists the models of your plan."

@@ -1,0 +1,139 @@
+"""Connecting a provider, disconnecting it, and saying where its credential comes from."""
+
+import re
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec.structs import replace
+
+from codemeld.errors import UsageError
+from codemeld.providers.catalog import CHATGPT, Provider, host_of, is_local, is_secret, is_web_address
+from codemeld.providers.conversation import ProviderError
+from codemeld.providers.listing import field
+from codemeld.providers.refusals import Refusal, Unexpected, described
+from codemeld.providers.service import Providers
+from codemeld.settings.yaml_file import Document
+
+
+class KeyRefused(ProviderError):
+    pass
+
+
+class NoModelList(ProviderError):
+    """Something answers at the address, but it may still be no model server."""
+
+
+class Standing(msgspec.Struct):
+    provider: str
+    connected: bool
+    credential: str | None  # environment, settings or sign-in
+    host: str | None
+    detail: str
+
+
+def clean_key(typed: str) -> str:
+    """Keys get pasted with their quotes, or with the whole line that exports them."""
+    key = re.sub(r"^(export +)?[A-Z_]+_KEY=|^Bearer +", "", typed.strip().strip("\ufeff\u200b"))
+    return key.strip("'\"` ")
+
+
+def addresses_for(typed: str) -> list[str]:
+    """The base URLs that the user may mean, the likeliest first."""
+    url = typed.strip().strip("<>'\"")
+    if "://" not in url:
+        plain = re.match(r"localhost\b|[\d.]+(/|$)|[^/]*:(?!443\b)\d+", url, re.IGNORECASE)
+        url = f"{'http' if plain else 'https'}://{url}"
+    if not is_web_address(url) or re.search(r"\s", url):
+        raise UsageError("That is not an address. One looks like http://localhost:1234/v1.")
+    base, mark, query = url.partition("?")
+    base = re.sub(r"(/chat/completions|/models)?/*$", "", base, count=1)
+    bases = [base] if base.endswith("/v1") else [base, f"{base}/v1"]
+    return [each + mark + query for each in (bases if urlsplit(base).path else reversed(bases))]
+
+
+def name_for(providers: Providers, url: str) -> str:
+    """A name that is free. A built-in one would bring that provider's key to this address."""
+    labels = re.sub(r"^(api|www)\.", "", urlsplit(url).hostname or "").split(".")
+    stem = "local" if is_local(url) else labels[0] if re.fullmatch(r"[a-z][\w-]*", labels[0]) else "server"
+    names = (stem if n == 1 else f"{stem}-{n}" for n in range(1, len(providers.all()) + 2))
+    return next(name for name in names if name not in providers.all())
+
+
+async def verify(providers: Providers, candidate: Provider) -> None:
+    """Try the address and the key, and learn the models on the way."""
+    candidate.validate()
+    try:
+        if candidate.key_check:
+            answer = await providers.http.json(candidate.url(candidate.key_check), candidate.headers())
+            if field(answer, "data.accessPermitted") is False:
+                raise ProviderError(
+                    "the key is valid, but its account may not use the API. Check its balance"
+                )
+        await providers.lists.fetch(providers.http, candidate)
+    except ProviderError as error:
+        secrets = {*providers.secrets(), *filter(is_secret, [candidate.api_key or ""])}
+        if isinstance(error, Refusal) and error.status in (401, 403):
+            raise KeyRefused(described(ProviderError(str(error)), candidate, secrets)) from None
+        unlisted = error.status in (404, 405) if isinstance(error, Refusal) else isinstance(error, Unexpected)
+        raise (NoModelList if unlisted else ProviderError)(described(error, candidate, secrets)) from None
+
+
+async def save_key(providers: Providers, provider: Provider, typed: str) -> str:
+    """Saves only a key that the provider accepts. Returns what to tell the user."""
+    if not (key := clean_key(typed)):
+        raise UsageError("No key was given.")
+    said = f"Saved the key for {provider.name} in {providers.settings.global_file}."
+    try:
+        await verify(providers, replace(provider, api_key=key, key_source="settings"))
+    except NoModelList:
+        if provider.key_variable:
+            raise
+        said += " It has no model list, so the key is untested."
+    providers.settings.set("provider", provider.name, "api_key", value=key)
+    if provider.key_source == "environment":
+        said += f" {provider.key_variable} is set, and wins over it."
+    return said
+
+
+async def log_out(providers: Providers, provider: Provider) -> str:
+    if provider.name == CHATGPT:
+        signed_in = providers.login.tokens()
+        if await providers.login.log_out(providers.http):
+            return "Signed out of ChatGPT, and the sign-in is revoked."
+        if signed_in:
+            return (
+                "Signed out here, but OpenAI did not confirm it. Disconnect codemeld in ChatGPT's settings."
+            )
+        return "You were not signed in to ChatGPT."
+
+    def forget(document: Document) -> None:
+        entries = document["provider"]
+        entries[provider.name].pop("api_key", None)
+        if not entries[provider.name]:
+            del entries[provider.name]
+        if not entries:
+            del document["provider"]
+
+    entry = providers.settings.current.provider.get(provider.name)
+    said = f"No key is saved for {provider.name}."
+    if entry and entry.api_key:
+        providers.settings.edit(providers.settings.global_file, forget)
+        said = f"Removed the saved key for {provider.name}."
+    return f"{said} {provider.key_variable} is still set." if provider.key_source == "environment" else said
+
+
+def standings(providers: Providers) -> list[Standing]:
+    connected = providers.connected()
+    found = []
+    for provider in providers.all().values():
+        source, ready = provider.key_source, provider in connected
+        if provider.name == CHATGPT and ready:
+            email = providers.login.account().email
+            source, detail = "sign-in", f"signed in as {email}" if email else "signed in"
+        elif source:
+            detail = f"key from {provider.key_variable}" if source == "environment" else "saved key"
+        else:
+            detail = "no key needed" if ready else "not connected"
+        host = host_of(provider.base_url) if is_web_address(provider.base_url) else None
+        found.append(Standing(provider.name, ready, source, host, detail))
+    return found
