@@ -60,8 +60,9 @@ class Checkpoints:
         from codemeld.workspace.snapshot import MAX_FILE_BYTES
 
         with suppress(OSError, Failure):  # then it is not in the snapshot either
-            if os.path.isdir(path) or not os.path.lexists(path) or path.lstat().st_size <= MAX_FILE_BYTES:
+            if not os.path.lexists(path):
                 self._spared[str(path)] = None
+            elif path.lstat().st_size <= MAX_FILE_BYTES:
                 self._spared |= self.versions.unpack(str(path), self.capture(path))
 
     def close(self) -> None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from codemeld.protocol.display import escaped
 from codemeld.workspace.background import in_background
 from codemeld.workspace.index import FileIndex
 
@@ -26,6 +27,7 @@ class _Paths:
 
     def __init__(self, files: Sequence[str]) -> None:
         self.files = files
+        files = [path for path in files if path.isascii() or escaped(path) == path]  # others cannot be typed
         folders: set[str] = set()
         for path in files:
             while (path := path.rpartition("/")[0]) and path + "/" not in folders:
@@ -63,7 +65,8 @@ def _name(path: str) -> str:
 
 def _rank(path: str, query: str) -> tuple[bool, ...]:
     name, last = _name(path), _name(query)
-    return name.partition(".")[0] != last and name != last, not name.startswith(last), last not in name
+    at = name.find(last)
+    return last not in (name, name.partition(".")[0]), at != 0, at < 0, name[at - 1 : at].isalnum()
 
 
 def _spread(path: str, pattern: re.Pattern[str]) -> tuple[bool, int]:

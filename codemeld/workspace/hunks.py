@@ -5,7 +5,8 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, structs
-from patiencediff import PatienceSequenceMatcher
+
+from codemeld.workspace.alignment import gaps
 
 CONTEXT_LINES = 3
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
@@ -29,14 +30,16 @@ def split_lines(text: str) -> list[str]:
 
 
 def diff(before: str, after: str) -> list[Hunk]:
-    head, tail = _common_ends(before, after)
+    return _diff(before, after, *_common_ends(before, after))
+
+
+def _diff(before: str, after: str, head: int, tail: int) -> list[Hunk]:
     skipped = before.count("\n", 0, head)
     old, new = split_lines(before[head : len(before) - tail]), split_lines(after[head : len(after) - tail])
-    return [
-        Hunk(skipped + i, tuple(old[i:j]), tuple(new[k:m]))
-        for tag, i, j, k, m in PatienceSequenceMatcher(None, old, new).get_opcodes()
-        if tag != "equal"
-    ]
+    found = gaps(old, new)
+    if tail and found and found[-1][1] == len(old):  # the last change may belong further down
+        return _diff(before, after, head, 0)
+    return [Hunk(skipped + i, tuple(old[i:j]), tuple(new[k:m])) for i, j, k, m in found]
 
 
 def apply(text: str, hunks: Iterable[Hunk]) -> str:
@@ -50,7 +53,18 @@ def apply(text: str, hunks: Iterable[Hunk]) -> str:
 
 def rebase(hunks: Sequence[Hunk], base: str, current: str) -> list[tuple[Hunk, bool]]:
     """Each hunk where it falls in `current`, and whether it collides with a change made since `base`."""
+    return _rebase(hunks, diff(base, current))
+
+
+def merge(base: str, ours: str, current: str) -> str | None:
+    """`current` with the changes that lead from `base` to `ours`, or None if any collides with its own."""
     theirs = diff(base, current)
+    made_already = set(theirs)
+    moved = _rebase([hunk for hunk in diff(base, ours) if hunk not in made_already], theirs)
+    return None if any(collides for _, collides in moved) else apply(current, (hunk for hunk, _ in moved))
+
+
+def _rebase(hunks: Sequence[Hunk], theirs: list[Hunk]) -> list[tuple[Hunk, bool]]:
     ends = [other.end for other in theirs]
     shifts = [0]
     for other in theirs:

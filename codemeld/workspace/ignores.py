@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Container, Sequence
 from pathlib import Path
 
 from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
@@ -17,7 +17,8 @@ _ALWAYS = ("node_modules/", "__pycache__/", ".*.sw[a-p]", ".#*", r"\#*#")
 class Ignores:
     """The patterns of one folder, in front of those of the folders above it."""
 
-    def __init__(self, folder: str, lines: Iterable[str], outer: "Ignores | None") -> None:
+    def __init__(self, folder: str, lines: Sequence[str], outer: "Ignores | None") -> None:
+        self.source = folder, lines, outer
         self._skip, self._outer = len(folder), outer
         self._patterns = [pattern for line in lines if (pattern := _compile(line))][::-1]
         # Most files match nothing, which these two find out in one step each.
@@ -36,10 +37,12 @@ class Ignores:
         return self._outer is not None and self._outer.ignores(folder, name)
 
 
-def within(folder: str, names: Container[str], outer: Ignores) -> Ignores:
-    """What holds inside a folder that has these names in it."""
+def within(folder: str, names: Container[str], outer: Ignores, known: Ignores | None = None) -> Ignores:
+    """What holds inside a folder that has these names in it. It is `known` itself if nothing changed."""
     files = [name for name in (EXCLUDE_FILE, *IGNORE_FILES) if name.partition("/")[0] in names]
     lines = [line for name in files for line in _lines(folder + name)]
+    if known and known.source == (folder, lines, outer):
+        return known
     return Ignores(folder, lines, outer) if lines else outer
 
 

@@ -24,8 +24,7 @@ class Notifications:
 
             self._mask = flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO | flags.ATTRIB
             self._mask |= flags.MODIFY | flags.CLOSE_WRITE | flags.ONLYDIR | flags.EXCL_UNLINK
-            # The user's editor and build tools draw on the same allowance.
-            self._limit = int(Path("/proc/sys/fs/inotify/max_user_watches").read_text()) // 2
+            self._limit = _watch_allowance()
             if not _file_system(root).startswith(_SHARED_FILE_SYSTEMS):
                 self._inotify = INotify(nonblocking=True)
 
@@ -78,6 +77,11 @@ class Notifications:
             del self._folders[watch]
             with suppress(OSError):  # the kernel dropped it with the folder
                 self._inotify.rm_watch(watch)
+
+
+def _watch_allowance() -> int:
+    """Half, since the user's editor and build tools draw on the same limit."""
+    return int(Path("/proc/sys/fs/inotify/max_user_watches").read_text()) // 2
 
 
 def _file_system(root: Path) -> str:

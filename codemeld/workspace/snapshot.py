@@ -10,13 +10,12 @@ import shutil
 import sqlite3
 import stat
 import time
-from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
-from codemeld.workspace.tree import is_recent
+from codemeld.workspace.file_times import is_recent
 from codemeld.workspace.versions import EMPTY_FOLDER, KEEP_DAYS, content, digest_of, store_folder
 
 MAX_FILE_BYTES = 10 << 20
@@ -92,7 +91,7 @@ class Snapshot:
             name = os.fsencode(path)
             earlier_stamp, new.digest = self._earlier.pop(name, ("", None))
             if earlier_stamp != stamp:
-                new.sure = not is_recent(found, began)
+                new.sure = not is_recent(found.st_ctime_ns, began)
                 new.digest = self._copy(name, new, old)
             new.size = found.st_size if new.digest else 0
         return self._set(path, new)
@@ -141,14 +140,11 @@ class Snapshot:
         except BlockingIOError:
             pass
         finally:
-            self._rejoin()
+            fcntl.flock(self._users, fcntl.LOCK_SH)
 
     def close(self) -> None:
         self._database.close()
         os.close(self._users)
-
-    def _rejoin(self) -> None:
-        fcntl.flock(self._users, fcntl.LOCK_SH)
 
     def _open(self) -> dict[bytes, tuple[str, str | None]]:
         self._database = sqlite3.connect(self._folder / "snapshot.db", timeout=30, check_same_thread=False)
@@ -185,7 +181,7 @@ def prune_projects(home: Path) -> None:
     """Deletes the snapshots of projects not opened lately, oldest first, unless they are in use."""
     total = 0
     with suppress(FileNotFoundError):  # another codemeld is pruning too
-        folders: Iterable[Path] = (store_folder(home) / "projects").iterdir()
+        folders = (store_folder(home) / "projects").iterdir()
         for folder in sorted(folders, key=lambda folder: -folder.stat().st_mtime):
             total += sum(file.stat().st_size for file in folder.iterdir())
             if total > MAX_TOTAL_BYTES or time.time() - folder.stat().st_mtime > KEEP_DAYS * 24 * 3600:

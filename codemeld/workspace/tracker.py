@@ -9,12 +9,14 @@ from pathlib import Path
 from codemeld.errors import Failure
 from codemeld.paths.rules import PathRules
 from codemeld.protocol.values import FileChange, Version
+from codemeld.workspace.file_times import changed_since, existed_before
 from codemeld.workspace.index import FileIndex
 from codemeld.workspace.snapshot import Copy, Snapshot, prune_projects
-from codemeld.workspace.tree import UNSEEN, Entry, Kind, changed_since
+from codemeld.workspace.tree import UNSEEN, Entry, Kind
 from codemeld.workspace.versions import Versions
 
 Touched = dict[str, tuple[Entry | None, Entry | None]]  # what each path was, and what it is
+Spared = dict[str, Version | None]
 
 # What Emacs, Vim and JetBrains editors remove from beside a file as they finish saving it.
 _SAVE_TRACES = (".#{}", "{}~", "{}___jb_tmp___")
@@ -42,9 +44,7 @@ class Tracker:
         finally:
             self._lock.release()
 
-    def catch_up(
-        self, rules: PathRules, spared: dict[str, Version | None] | None
-    ) -> tuple[list[FileChange], set[str]]:
+    def catch_up(self, rules: PathRules, spared: Spared | None) -> tuple[list[FileChange], set[str]]:
         """Brings the snapshot up to date. With `spared`, also says what changed and what it cannot cover.
 
         A spared path is compared with the version given, which somebody else wrote.
@@ -87,7 +87,7 @@ class Tracker:
         return prune_projects(self._home)
 
     def _compare(
-        self, snapshot: Snapshot, rules: PathRules, spared: dict[str, Version | None] | None
+        self, snapshot: Snapshot, rules: PathRules, spared: Spared | None
     ) -> tuple[list[FileChange], set[str]]:
         since, self._since_ns = self._since_ns, time.time_ns()
         with self._index.current(rules) as tree:
@@ -95,28 +95,19 @@ class Tracker:
             for path in snapshot.linked:
                 journal.setdefault(path, tree.entry(path))
             touched = {path: (old, tree.entry(path)) for path, old in journal.items()}
-        # A file that was moved out of an uncovered place is not new, and deleting it would lose it.
-        strays = {
-            old.inode
-            for path, (old, new) in touched.items()
-            if old and not new and not _copied(snapshot, path)
-        }
+        copied = {old.inode for path, old in journal.items() if old and _is_copied(snapshot.copies.get(path))}
         changes: list[FileChange] = []
         uncovered: set[str] = set()
         for path, (old, new) in sorted(touched.items()):
-            before = snapshot.copies.get(path)
-            after = None
-            if (new and new.kind is Kind.BLOCKED) or (before and not new and rules.blocked(path)):
-                before = None
-            elif new and (before or new.kind is Kind.ORDINARY) and not _is_stray(path, new, strays, since):
-                after = snapshot.update(path)
+            before = None if rules.blocked(path) else snapshot.copies.get(path)
+            after = snapshot.update(path) if new and (before or new.kind is Kind.ORDINARY) else None
             if spared is not None and (old or new):
+                # Undo deletes what is new, so a file that only came into view must not pass for new.
+                moved_in = new and not before and new.inode not in copied and existed_before(path, since)
                 try:
-                    if (
-                        (old and not before)
-                        or (new and not after)
-                        or _saved_by_an_editor(path, touched, spared)
-                    ):
+                    if (old and not before) or (new and new.kind is not Kind.ORDINARY and not before):
+                        raise _Uncovered
+                    if moved_in or (path not in spared and _saved_by_an_editor(path, touched)):
                         raise _Uncovered
                     if change := self._change(snapshot, path, before, after, spared):
                         changes.append(change)
@@ -125,19 +116,12 @@ class Tracker:
                         uncovered.add(name)
             if not new or new.kind is not Kind.ORDINARY:
                 snapshot.drop(path)
-            elif not after:
-                snapshot.update(path)
         snapshot.tidy(now=rules is not self._rules)
         self._rules = rules
         return changes, uncovered
 
     def _change(
-        self,
-        snapshot: Snapshot,
-        path: str,
-        before: Copy | None,
-        after: Copy | None,
-        spared: dict[str, Version | None],
+        self, snapshot: Snapshot, path: str, before: Copy | None, after: Copy | None, spared: Spared
     ) -> FileChange | None:
         if before and after and before.mode == after.mode:
             same = before.digest == after.digest if after.digest else before.stamp == after.stamp
@@ -158,24 +142,17 @@ class Tracker:
 
 
 class _Uncovered(Exception):
-    """The state before or after a change is not in the snapshot."""
+    """The state before or after a change is not in the snapshot, or the change is not a command's."""
 
 
-def _copied(snapshot: Snapshot, path: str) -> bool:
-    return path in snapshot.copies and snapshot.copies[path].digest is not None
+def _is_copied(copy: Copy | None) -> bool:
+    return copy is not None and copy.digest is not None
 
 
-def _is_stray(path: str, entry: Entry, strays: set[int], since_ns: int) -> bool:
-    try:  # inodes are reused, but then the content is newer than the command
-        return entry.inode in strays and os.lstat(path).st_mtime_ns < since_ns - 20_000_000
-    except OSError:
-        return False
-
-
-def _saved_by_an_editor(path: str, touched: Touched, spared: dict[str, Version | None]) -> bool:
+def _saved_by_an_editor(path: str, touched: Touched) -> bool:
     folder, name = os.path.split(path)
-    traces = (touched.get(os.path.join(folder, trace.format(name))) for trace in _SAVE_TRACES)
-    return path not in spared and bool(touched[path][1]) and any(trace and not trace[1] for trace in traces)
+    traces = (touched.get(f"{folder}/{trace.format(name)}") for trace in _SAVE_TRACES)
+    return bool(touched[path][1]) and any(trace and not trace[1] for trace in traces)
 
 
 def _uncovered_name(

@@ -16,6 +16,7 @@ from msgspec import Struct
 from codemeld.paths.builtin import PROJECT_SETTINGS, REPOSITORY_FOLDERS
 from codemeld.paths.rules import PathRules
 from codemeld.workspace import ignores
+from codemeld.workspace.file_times import changed_since
 from codemeld.workspace.notifications import Notifications
 
 MAX_NAMES = 1_000_000
@@ -56,6 +57,7 @@ class Folder(Struct):
     zone: str | None = None
     protected: bool = False
     known: bool = False  # a name that is not in `entries` was not there
+    queued: bool = False
     listed_ns: int = 0
 
 
@@ -94,12 +96,10 @@ class Tree:
             self._folders[self._top].outer = outer
         else:
             self._poll(rules)
-        listed = set()
         while (self._first or self._last) and not self._closed:
             folder = (self._first or self._last).popleft()
-            state = folder.path, id(folder.outer), folder.zone
-            if self._folders.get(folder.path) is folder and state not in listed:
-                listed.add(state)
+            folder.queued = False
+            if self._folders.get(folder.path) is folder:
                 self._list(folder, rules, deep=True)
         self._rules = rules
 
@@ -123,9 +123,9 @@ class Tree:
         if not (folder := self._folders.get(path)):
             return
         if not _DECIDING.isdisjoint(names):
-            self._first.append(folder)
-        if "exclude" in names and path.endswith("/.git/info/"):
-            self._first.append(self._folders[path.removesuffix(".git/info/")])
+            self._list(folder, rules, deep=False)
+        if not names.isdisjoint(("info", "exclude")):
+            self._reread_excludes(path, rules)
         for name in names:
             try:
                 found = os.lstat(path + name)
@@ -139,6 +139,12 @@ class Tree:
             folder = self._folders.get(path)
             if folder and (folder.kind is Kind.ORDINARY or changed_since(path, folder.listed_ns)):
                 self._list(folder, rules, deep=False)
+            self._reread_excludes(path, rules)
+
+    def _reread_excludes(self, path: str, rules: PathRules) -> None:
+        top, _, inside = path.rpartition("/.git/")
+        if inside in ("", "info/") and (repository := self._folders.get(top + "/")):
+            self._list(repository, rules, deep=False)
 
     def _list(self, folder: Folder, rules: PathRules, *, deep: bool) -> None:
         path = folder.path
@@ -167,7 +173,7 @@ class Tree:
             if folder.kind is not Kind.ORDINARY:
                 folder.zone = own.zone or path
         if folder.kind is Kind.ORDINARY:
-            folder.inner = ignores.within(path, found, folder.outer)
+            folder.inner = ignores.within(path, found, folder.outer, folder.inner)
         for name in folder.entries.keys() - found.keys():
             self._remove(folder, name)
         for name, (inode, is_folder) in found.items():
@@ -198,8 +204,10 @@ class Tree:
                 inside = self._folders[path + "/"] = Folder(
                     path + "/", folder.inner, folder.inner, known=fresh
                 )
+            deep = deep or old != new or not inside.known or inside.outer is not folder.inner
             inside.outer, inside.protected = folder.inner, folder.protected or protected
-            if deep or old != new or not inside.known:
+            if deep and not inside.queued:
+                inside.queued = True
                 (self._last if kind is Kind.IGNORED else self._first).append(inside)
         elif old and old.is_folder:
             self._forget(path + "/")
@@ -241,16 +249,3 @@ class Tree:
         if wanted != (path in paths):
             paths ^= {path}
             self.guards_version += 1
-
-
-def changed_since(path: str, moment_ns: int) -> bool:
-    try:
-        return is_recent(os.lstat(path), moment_ns)
-    except OSError:
-        return True
-
-
-def is_recent(found: os.stat_result, moment_ns: int) -> bool:
-    """Whether it may have changed since that moment. File times advance in ticks, or in whole seconds."""
-    tick = 20_000_000 if found.st_ctime_ns % 1_000_000_000 else 2_000_000_000
-    return found.st_ctime_ns >= moment_ns - tick

@@ -63,10 +63,14 @@ class Versions:
             self._write(path, data)
         return Version(digest, full_mode(mode))
 
+    def place(self, version: Version) -> str:
+        """A plain file with this content, for a person to copy from."""
+        return f"{self._folder}/{version.digest}"
+
     def load(self, version: Version) -> bytes:
         if version.digest == digest_of(b""):
             return b""
-        with suppress(FileNotFoundError), open(f"{self._folder}/{version.digest}", "rb") as file:
+        with suppress(FileNotFoundError), open(self.place(version), "rb") as file:
             if digest_of(data := file.read()) == version.digest:
                 return data
         raise Failure(f"its checkpoint is gone (they are kept for {KEEP_DAYS} days, while there is room)")

@@ -1,0 +1,281 @@
+"""Taking changes back out of files that may have changed again since. Whatever collides is left alone."""
+
+import asyncio
+import os
+import stat
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+
+from msgspec import Struct
+
+from codemeld.errors import Failure
+from codemeld.protocol.values import FileChange, Version
+from codemeld.storage import write_atomically
+from codemeld.workspace import hunks
+from codemeld.workspace.checkpoints import Checkpoints
+from codemeld.workspace.edits import BOM, as_shown
+from codemeld.workspace.versions import EMPTY_FOLDER, MAX_CAPTURE_BYTES, content, digest_of
+from codemeld.workspace.workspace import Content, Workspace, to_bytes, to_text
+
+STILL_IN_USE = "other files are in it"
+
+_Link = tuple[Version | None, Version | None]  # before and after
+
+
+class Step(Struct):
+    """What undoing means for one file, symlink or folder."""
+
+    path: str
+    original: Version | None  # before the first of the changes
+    now: Version | None = None
+    wanted: Version | None = None
+    edited: Content | None = None  # it is open in the editor, so the change goes there
+    merged: bool = False  # it has later changes, which stay
+    obstacle: str | None = None  # why it is left alone
+
+    @property
+    def acts(self) -> bool:
+        return not self.obstacle and self.now != self.wanted
+
+    @property
+    def change(self) -> FileChange:
+        return FileChange(self.path, self.now, self.wanted)
+
+
+class Undo:
+    def __init__(self, workspace: Workspace, checkpoints: Checkpoints) -> None:
+        self._workspace, self._checkpoints, self._versions = workspace, checkpoints, checkpoints.versions
+
+    async def plan(self, changes: Iterable[FileChange]) -> list[Step]:
+        """The changes come oldest first. Touches no file, and keeps all that it would replace."""
+        steps: dict[str, Step] = {}
+        chains, expired = self._chains(changes)
+        blocked, is_real = self._workspace.rules().blocked, cache(_is_real_folder)
+        for path in sorted(chains):
+            step = steps[path] = Step(path, chains[path][0][0], obstacle=expired.get(path))
+            try:
+                if blocked(path):
+                    raise Failure("it is a blocked path now")
+                if not step.obstacle:
+                    await self._work_out(step, chains[path], is_real(os.path.dirname(path)))
+            except (Failure, OSError) as error:
+                step.obstacle = _reason(error)
+            if not len(steps) % 100:
+                await asyncio.sleep(0)
+        _check_places(steps)
+        return list(steps.values())
+
+    async def apply(self, steps: Sequence[Step]) -> None:
+        """A step that fails gets an obstacle. Each file is replaced whole, and deletions come last."""
+        acting = [step for step in steps if step.acts]
+        replaced = tuple(
+            s.path + "/" for s in acting if is_folder(s.now) and s.wanted and not is_folder(s.wanted)
+        )
+        removals = [step for step in reversed(acting) if not step.wanted]
+        for step in removals:
+            if step.path.startswith(replaced):
+                await self._take(step)
+        for step in acting:
+            if step.wanted:
+                await self._take(step)
+        _keep_last_copies(steps, [step for step in removals if not step.path.startswith(replaced)])
+        for step in removals:
+            if step.acts and not step.path.startswith(replaced):
+                await self._take(step)
+
+    def _chains(self, changes: Iterable[FileChange]) -> tuple[dict[str, list[_Link]], dict[str, str]]:
+        """Each path's changes, with those joined that nobody else's came between."""
+        chains: dict[str, list[_Link]] = {}
+        expired = {}
+        for change in changes:
+            top = change.path
+            try:
+                before, after = (self._versions.unpack(top, each) for each in (change.before, change.after))
+            except Failure as error:
+                chains[top], expired[top] = [(change.before, change.after)], str(error)
+                continue
+            for path in before.keys() | after.keys():
+                chain, start = chains.setdefault(path, []), before.get(path)
+                if chain and chain[-1][1] == start:
+                    start = chain.pop()[0]
+                chain.append((start, after.get(path)))
+        return chains, expired
+
+    async def _work_out(self, step: Step, chain: list[_Link], reachable: bool) -> None:
+        on_disk = step.now = self._on_disk(step.path) if reachable else None
+        if reachable and (not on_disk or stat.S_ISREG(on_disk.mode)):
+            step.edited = await self._in_editor(step.path)
+        if step.edited:
+            step.now = self._versions.keep(step.edited.data, step.edited.mode)
+        step.wanted = self._without(chain, step.now)
+        if step.edited and step.edited.unsaved:
+            if step.wanted == step.now:  # the buffer never had the change, but the file may
+                step.edited, step.now, step.wanted = None, on_disk, self._without(chain, on_disk)
+            elif not _is_file(step.wanted):
+                raise Failure("it has unsaved changes in the editor")
+        step.merged = step.wanted != step.original
+        if step.wanted and step.acts:
+            self._versions.load(step.wanted)
+
+    def _without(self, chain: list[_Link], state: Version | None) -> Version | None:
+        if state == chain[0][0]:
+            return state
+        for before, after in reversed(chain):
+            if state == after:
+                state = before
+            elif before not in (after, state):
+                state = self._merge(before, after, state)
+        return state
+
+    def _merge(self, before: Version | None, after: Version | None, now: Version | None) -> Version | None:
+        if is_folder(now) and (is_folder(before) or is_folder(after)):
+            return now if is_folder(before) else before  # only its mode has changed since
+        if not now:
+            raise Failure("it has been deleted since")
+        if not after:
+            raise Failure("something else has been put there since")
+        if not (before and _is_file(before) and _is_file(after) and _is_file(now)):
+            raise Failure("it has been changed since")
+        mode = now.mode ^ ((before.mode ^ after.mode) & ~(now.mode ^ after.mode))
+        if now.digest in (before.digest, after.digest) or before.digest == after.digest:
+            return Version(before.digest if now.digest == after.digest else now.digest, mode)
+        old, base, current = (to_text(self._versions.load(each)) for each in (before, after, now))
+        if any("\0" in text for text in (old, base, current)):
+            raise Failure("it is binary, and has been changed since")
+        # An editor's buffer may lack the file's BOM and carriage returns, which a save puts back.
+        if _style(base) != _style(current):
+            old, base = _styled(old, current), _styled(base, current)
+        if (merged := hunks.merge(base, old, current)) is None:
+            raise Failure("the same lines have been changed since")
+        return self._versions.keep(to_bytes(merged), mode)
+
+    def _on_disk(self, path: str) -> Version | None:
+        try:
+            found = os.lstat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        if stat.S_ISDIR(found.st_mode):
+            return Version(digest_of(EMPTY_FOLDER), found.st_mode)
+        if found.st_size > MAX_CAPTURE_BYTES or not (
+            stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode)
+        ):
+            raise Failure("what is there now could not be kept")
+        return self._versions.keep(content(path, found.st_mode), found.st_mode)
+
+    async def _in_editor(self, path: str) -> Content | None:
+        if not await self._workspace.editor.buffer(Path(path)):
+            return None
+        found = await self._workspace.read(Path(path))
+        return found if found and found.buffer else None
+
+    async def _take(self, step: Step) -> None:
+        try:
+            await self._put(step, Path(step.path))
+            self._checkpoints.spare(Path(step.path))
+        except (Failure, OSError) as error:
+            step.obstacle = _reason(error)
+        await asyncio.sleep(0)
+
+    async def _put(self, step: Step, path: Path) -> None:
+        now, wanted = step.now, step.wanted
+        if os.path.realpath(path.parent) != str(path.parent):
+            raise Failure("a symlink is in the place of its folder")
+        if (
+            await self._in_editor(step.path) != step.edited
+            if step.edited
+            else self._on_disk(step.path) != now
+        ):
+            raise Failure("it changed just now")
+        data = self._versions.load(wanted) if wanted else b""
+        if now and is_folder(now) and not is_folder(wanted):
+            path.rmdir()
+        elif now and (not wanted or is_folder(wanted) != is_folder(now) or stat.S_ISLNK(now.mode)):
+            path.unlink()
+        if not wanted:
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        permissions = stat.S_IMODE(wanted.mode)
+        if stat.S_ISLNK(wanted.mode):
+            path.unlink(missing_ok=True)
+            path.symlink_to(os.fsdecode(data))
+        elif is_folder(wanted):
+            path.mkdir(exist_ok=True)
+            path.chmod(permissions | stat.S_IRWXU)  # its files have yet to go in
+        elif now and step.edited:
+            if now.mode != wanted.mode and path.exists():
+                path.chmod(permissions)
+            if now.digest != wanted.digest:
+                await self._write_through_editor(path, to_text(data), step.edited, permissions)
+        else:
+            write_atomically(path, data, permissions)
+
+    async def _write_through_editor(self, path: Path, text: str, over: Content, permissions: int) -> None:
+        if over.unsaved:
+            await self._workspace.write(
+                path, text if _style(over.text) == _style(text) else _styled(text, over.text), over
+            )
+        elif _style(text) != _style(over.text) or as_shown(text) == as_shown(over.text):
+            write_atomically(path, to_bytes(text), permissions)  # the editor would save it in the wrong style
+        else:
+            await self._workspace.write(path, text, over)
+
+
+def is_folder(version: Version | None) -> bool:
+    return version is not None and stat.S_ISDIR(version.mode)
+
+
+def _is_file(version: Version | None) -> bool:
+    return version is not None and stat.S_ISREG(version.mode)
+
+
+def _is_real_folder(path: str) -> bool:
+    return os.path.isdir(path) and os.path.realpath(path) == path
+
+
+def _check_places(steps: dict[str, Step]) -> None:
+    """Nothing goes below what will not be a folder, and no folder goes while something stays in it."""
+    for step in steps.values():
+        folder = os.path.dirname(step.path)
+        while step.acts and step.wanted:
+            above = steps.get(folder)
+            if above and above.acts and above.wanted:
+                step.obstacle = None if is_folder(above.wanted) else "its folder is replaced by a file"
+            elif not os.path.lexists(folder):
+                folder = os.path.dirname(folder)
+                continue
+            elif not _is_real_folder(folder):
+                step.obstacle = "a file or symlink is in the place of its folder"
+            break
+    _keep_last_copies(steps.values(), [step for step in steps.values() if not step.wanted])
+    filled = {os.path.dirname(step.path) for step in steps.values() if step.acts and step.wanted}
+    for step in reversed(steps.values()):
+        if step.acts and is_folder(step.now) and not is_folder(step.wanted):
+            try:
+                inside = [steps.get(f"{step.path}/{name}") for name in os.listdir(step.path)]
+            except OSError as error:
+                step.obstacle = _reason(error)
+                continue
+            if step.path in filled or not all(each and each.acts and not each.wanted for each in inside):
+                step.obstacle = STILL_IN_USE if not step.wanted else "a folder with other files is there now"
+
+
+def _keep_last_copies(steps: Iterable[Step], removals: Iterable[Step]) -> None:
+    """A file that cannot be moved back stays where it was moved to."""
+    stuck = {step.original.digest for step in steps if step.obstacle and step.original} - {digest_of(b"")}
+    for step in removals:
+        if step.acts and step.now and step.now.digest in stuck:
+            step.obstacle = "it holds the content of a file that could not be put back"
+
+
+def _style(text: str) -> tuple[bool, bool]:
+    return text.startswith(BOM), "\r\n" in text
+
+
+def _styled(text: str, model: str) -> str:
+    bom, crlf = _style(model)
+    return BOM * bom + text.removeprefix(BOM).replace("\r\n", "\n").replace("\n", "\r\n" if crlf else "\n")
+
+
+def _reason(error: Failure | OSError) -> str:
+    return error.strerror.lower() if isinstance(error, OSError) and error.strerror else str(error).rstrip(".")

@@ -1,0 +1,85 @@
+"""A project folder with an index and checkpoints, and no agent."""
+
+import os
+import stat
+import subprocess
+import time
+from pathlib import Path
+
+from codemeld.paths.rules import PathRules
+from codemeld.settings.schema import Settings
+from codemeld.settings.store import Layer
+from codemeld.workspace.checkpoints import Checkpoints
+from codemeld.workspace.editor import Editor
+from codemeld.workspace.index import FileIndex
+from codemeld.workspace.undo import Undo
+from codemeld.workspace.workspace import Workspace
+
+
+class Checkpointed:
+    def __init__(self, folder: Path, files=None):
+        self.root, self.home = folder / "project", folder / "home"
+        self.root.mkdir(exist_ok=True)
+        self.write(files or {})
+        self.rules = PathRules(self.root, self.home, [])
+        self.index = FileIndex(self.root, lambda: self.rules)
+        self.checkpoints = Checkpoints(self.home, self.index, True)
+        self.undo = Undo(Workspace(self.root, lambda: self.rules, Editor()), self.checkpoints)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.checkpoints.close()
+        self.index.close()
+
+    def write(self, files):
+        for name, content in files.items():
+            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.root / name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+    def block(self, *patterns):
+        layer = Layer(self.home / "settings.yaml", None, Settings(blocked_paths=list(patterns)))
+        self.rules = PathRules(self.root, self.home, [layer])
+
+    def sh(self, script):
+        return subprocess.run(["bash", "-ec", script], cwd=self.root, check=True, capture_output=True).stdout
+
+    def names(self, paths):
+        return sorted(str(path).removeprefix(f"{self.root}/") for path in paths)
+
+    async def command(self, script):
+        """The changes and the uncovered names of a command, which is a shell script or a function."""
+        watch = await self.checkpoints.watch()
+        script() if callable(script) else self.sh(script)
+        changes, uncovered = await watch.finish()
+        watch.close()
+        return changes, self.names(uncovered)
+
+    async def revert(self, changes):
+        """What was done, and why anything was left alone."""
+        steps = await self.undo.plan(changes)
+        await self.undo.apply(steps)
+        left = {self.names([step.path])[0]: step.obstacle for step in steps if step.obstacle}
+        return [step.change for step in steps if step.acts], left
+
+    def stored_bytes(self):
+        return b"".join(path.read_bytes() for path in self.home.rglob("*") if path.is_file())
+
+
+def state_of(root: Path):
+    """Every name below the root, with its mode and content."""
+    found = {}
+    for folder, folders, files in os.walk(root):
+        for path in (Path(folder, name) for name in folders + files):
+            mode = path.lstat().st_mode
+            content = (
+                os.readlink(path) if stat.S_ISLNK(mode) else path.read_bytes() if path.is_file() else None
+            )
+            found[str(path.relative_to(root))] = oct(mode), content
+    return found
+
+
+def let_the_clock_tick():
+    """File times are coarse, so `earlier` only means something after a pause."""
+    time.sleep(0.05)

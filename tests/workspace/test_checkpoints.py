@@ -1,0 +1,220 @@
+import os
+import sys
+import time
+
+import pytest
+
+from codemeld.errors import Failure
+from codemeld.workspace import snapshot, versions
+from tests.support.checkpointed import Checkpointed, let_the_clock_tick, state_of
+
+
+@pytest.fixture(params=["inotify", "no inotify"])
+def project(request, tmp_path, monkeypatch):
+    if request.param == "no inotify":
+        monkeypatch.setitem(sys.modules, "inotify_simple", None)
+    with Checkpointed(tmp_path, {"a": "one\n", "src/b": "two\n", ".gitignore": "build/\n*.db\n"}) as project:
+        yield project
+
+
+def contents(project, changes):
+    def text(version):
+        return version and project.checkpoints.load(version).decode()
+
+    return {project.names([change.path])[0]: (text(change.before), text(change.after)) for change in changes}
+
+
+async def test_a_commands_changes_come_with_both_contents(project):
+    changes, uncovered = await project.command(
+        "echo ONE > a; rm src/b; echo new > c; touch .gitignore t; rm t"
+    )
+    assert contents(project, changes) == {
+        "a": ("one\n", "ONE\n"),
+        "src/b": ("two\n", None),
+        "c": (None, "new\n"),
+    }
+    assert uncovered == []
+    assert await project.command("cat a") == ([], [])
+
+
+async def test_what_the_user_did_between_commands_is_the_starting_point(project):
+    await project.command("true")
+    for n in range(20):  # the same size, within one tick of the clock
+        project.write({"a": f"user {n:02}"})
+        changes, _ = await project.command(lambda n=n: project.write({"a": f"tool {n:02}"}))
+        assert contents(project, changes) == {"a": (f"user {n:02}", f"tool {n:02}")}
+
+
+async def test_a_change_through_a_hard_link_outside_is_seen(project, tmp_path):
+    os.link(project.root / "a", tmp_path / "other")
+    await project.command("true")
+    (tmp_path / "other").write_text("user\n")
+    changes, _ = await project.command("echo tool >> a")
+    assert contents(project, changes) == {"a": ("user\n", "user\ntool\n")}
+
+
+async def test_a_save_during_a_command_is_not_its_change(project):
+    def meanwhile():
+        project.write({"a": "saved\n", "src/b": "saved too\n", "new": "mine\n"})
+        for name in ("a", "src/b", "new"):
+            project.checkpoints.spare(project.root / name)
+        project.sh("echo formatted >> src/b")
+
+    changes, uncovered = await project.command(meanwhile)
+    assert (contents(project, changes), uncovered) == (
+        {"src/b": ("saved too\n", "saved too\nformatted\n")},
+        [],
+    )
+
+
+async def test_two_commands_at_once_report_each_change_once(project):
+    job = await project.checkpoints.watch()
+    project.write({"a": "job\n"})
+    first, _ = await project.command("echo command > src/b")
+    project.write({"a": "job again\n"})
+    second, _ = await job.finish()
+    assert contents(project, first) == {"a": ("one\n", "job\n"), "src/b": ("two\n", "command\n")}
+    assert contents(project, second) == {"a": ("job\n", "job again\n")}
+
+
+async def test_what_cannot_be_covered_is_named(project, monkeypatch):
+    monkeypatch.setattr(snapshot, "MAX_FILE_BYTES", 100)
+    project.write({"big": "x" * 101, "still": "x" * 101, "data.db": "1", "same.db": "1", "build/x/old": ""})
+    project.sh("git init -q; git init -q vendored")
+    let_the_clock_tick()
+    changes, uncovered = await project.command(
+        "echo >> big; echo 2 > data.db; touch build/x/new build/y .env; mkfifo pipe; git add a; rm -rf vendored/.git"
+    )
+    assert (changes, uncovered) == ([], [".env", "big", "build/", "data.db", "pipe", "vendored/.git/"])
+
+
+async def test_many_uncovered_files_are_named_by_their_folder(project):
+    assert await project.command("touch src/{1..80}.db") == ([], ["src/"])
+
+
+@pytest.mark.parametrize(
+    "script", [": > .gitignore", "mv data.db data; mv build out", "mv ../outside .", "mv .env settings"]
+)
+async def test_undo_never_deletes_a_file_that_only_came_into_view(project, script):
+    project.write(
+        {"data.db": "precious 1", "build/x": "precious 2", "../outside": "precious 3", ".env": "precious 4"}
+    )
+    let_the_clock_tick()
+    changes, _ = await project.command(script)
+    assert (await project.revert(changes))[1] == {}
+    everything = b"".join(
+        path.read_bytes()
+        for path in [*project.root.rglob("*"), project.root.parent / "outside"]
+        if path.is_file()
+    )
+    assert all(b"precious %d" % n in everything for n in (1, 2, 3, 4))
+
+
+async def test_a_file_that_a_command_ignores_and_changes_at_once_is_still_covered(project):
+    before = state_of(project.root)
+    changes, _ = await project.command("echo src >> .gitignore; echo changed > src/b")
+    await project.revert(changes)
+    assert state_of(project.root) == before
+
+
+async def test_no_blocked_file_is_ever_kept(project):
+    project.write({".env": "SECRET-1", "src/.env.local": "SECRET-2", "notes": "SECRET-3"})
+    project.sh("ln -s .env link")
+    await project.command("true")
+    assert b"SECRET-3" in project.stored_bytes()
+    project.block("notes")
+    watch = await project.checkpoints.watch()
+    project.checkpoints.spare(project.root / ".env")
+    project.checkpoints.capture(project.root / "src")
+    project.sh("echo >> .env; rm notes link src/.env.local")
+    changes, uncovered = await watch.finish()
+    assert project.names(change.path for change in changes) == ["link"]
+    assert project.names(uncovered) == [".env", "notes", "src/.env.local"]
+    assert b"SECRET" not in project.stored_bytes()
+
+
+async def test_a_later_start_reads_only_what_changed(tmp_path, monkeypatch):
+    with Checkpointed(tmp_path, {"a": "one", "b": "two"}) as first:
+        let_the_clock_tick()
+        await first.command("true")
+    read, content = [], snapshot.content
+    monkeypatch.setattr(snapshot, "content", lambda path, mode: read.append(path) or content(path, mode))
+    with Checkpointed(tmp_path, {"b": "TWO"}) as second:
+        changes, _ = await second.command("rm a b")
+        assert contents(second, changes) == {"a": ("one", None), "b": ("TWO", None)}
+        assert second.names(read) == ["b"]
+
+
+async def test_a_second_server_does_not_take_away_what_the_first_needs(tmp_path):
+    with Checkpointed(tmp_path, {"a": "one"}) as first:
+        watch = await first.checkpoints.watch()
+        with Checkpointed(tmp_path, {"a": "two"}) as second:
+            await second.command("true")
+        assert contents(first, (await watch.finish())[0]) == {"a": ("one", "two")}
+
+
+async def test_a_damaged_snapshot_is_made_again(tmp_path):
+    with Checkpointed(tmp_path, {"a": "one"}) as first:
+        await first.command("true")
+    next(first.home.rglob("snapshot.db")).write_bytes(b"garbage" * 1000)
+    with Checkpointed(tmp_path) as second:
+        assert contents(second, (await second.command("rm a"))[0]) == {"a": ("one", None)}
+
+
+async def test_no_command_runs_unwatched_when_the_home_cannot_be_written(project):
+    project.home.write_text("a file")
+    with pytest.raises(Failure, match="Cannot keep checkpoints"):
+        await project.checkpoints.watch()
+    project.home.unlink()
+    assert len((await project.command("rm a"))[0]) == 1
+
+
+def test_versions_are_stored_once_and_pruned_by_age_then_by_size(tmp_path, monkeypatch):
+    store = versions.Versions(tmp_path)
+    kept = {days: store.keep(b"%10d" % days, 0o644) for days in (0, 1, 2, 40)}
+    assert store.keep(b"%10d" % 0, 0o755).digest == kept[0].digest
+    for days, version in kept.items():
+        os.utime(store.place(version), (0, time.time() - days * 86400))
+
+    def left():
+        store.prune()
+        return [days for days, version in kept.items() if os.path.exists(store.place(version))]
+
+    assert left() == [0, 1, 2]
+    monkeypatch.setattr(versions, "MAX_STORE_BYTES", 25)
+    assert left() == [0, 1]
+    with pytest.raises(Failure, match="checkpoint is gone"):
+        store.load(kept[2])
+
+
+async def test_only_snapshots_that_nobody_uses_are_pruned(tmp_path, monkeypatch):
+    monkeypatch.setattr(snapshot, "MAX_TOTAL_BYTES", 0)
+    with Checkpointed(tmp_path, {"a": "one"}) as project:
+        await project.command("true")
+        assert list(project.home.rglob("snapshot.db"))
+    snapshot.prune_projects(project.home)
+    assert not list(project.home.rglob("snapshot.db"))
+
+
+def test_a_folder_too_large_to_keep_is_refused(project, monkeypatch):
+    monkeypatch.setattr(versions, "MAX_CAPTURE_NAMES", 1)
+    with pytest.raises(Failure, match="too large to keep for undo"):
+        project.checkpoints.capture(project.root / "src")
+
+
+@pytest.mark.parametrize(
+    "editor",
+    [
+        "nvim --clean --headless -c 'set backupskip=' -c 'normal Auser' -c wq a",
+        """emacs -Q --batch a --eval '(progn (insert "user") (save-buffer))'""",
+    ],
+)
+async def test_a_save_from_an_editor_that_is_not_attached_is_told_by_its_traces(tmp_path, editor):
+    with Checkpointed(tmp_path, {"a": "one\n", "b": "two\n"}) as project:
+        changes, uncovered = await project.command(
+            f"export XDG_STATE_HOME={tmp_path}; {editor}; echo tool > b"
+        )
+        await project.revert(changes)
+        assert "user" in (project.root / "a").read_text()
+        assert (project.root / "b").read_text() == "two\n"
+        assert uncovered == ["a"]
