@@ -1,14 +1,121 @@
-"""Verdicts on shell commands."""
+"""Verdicts on shell commands: the shell rows of the table of modes."""
 
+import shlex
+from collections.abc import Iterable
+
+from codemeld.permissions.coverage import Coverage, Finding
 from codemeld.permissions.effects import Shell
+from codemeld.permissions.offers import offers
+from codemeld.permissions.shell import walk
+from codemeld.permissions.shell.stage import Stage, Trait
 from codemeld.permissions.situation import Situation
 from codemeld.permissions.verdict import Confinement, Verdict
+from codemeld.protocol.display import one_line
 from codemeld.protocol.values import Mode
+
+_ASKS_WHEN_CONFINED: dict[Trait, str] = {
+    "downloaded": "runs what was just downloaded",
+    "rewrites": "rewrites history",
+    "deletes": "deletes or discards files",
+    "network": "uses the network",
+    "untold": "runs programs that cannot be told beforehand",
+}
+_MAX_LINES = 12
 
 
 def judge_command(effect: Shell, situation: Situation) -> Verdict:
-    operations = frozenset({effect.command})
-    if situation.confinable and situation.mode is not Mode.BUILD:
-        confinement = Confinement.READ_ONLY if situation.mode is Mode.PLAN else Confinement.PROJECT
+    return explain_command(effect, situation)[0]
+
+
+def explain_command(effect: Shell, situation: Situation) -> tuple[Verdict, list[Finding]]:
+    """The verdict, and what was found about each stage."""
+    mode, settings = situation.mode, situation.settings
+    confined = situation.confinable and mode is not Mode.BUILD
+    confined = confined and not (mode is Mode.AUTO_EDITS and settings.root_holds_user_home)
+    stages = walk.stages(effect.command, str(effect.folder), situation.rules, confined=confined)
+    if confined:
+        findings = [_when_confined(stage, mode) for stage in stages]
+    else:
+        findings = Coverage(situation).of(stages)
+
+    if refused := [finding for finding in findings if finding.stage.refusals]:
+        return Verdict("deny", _sentences(refused)), findings
+    if mode is Mode.PLAN and (refusal := _beyond_plan(effect, stages, confined)):
+        return Verdict("deny", refusal), findings
+    uncovered = [finding for finding in findings if not finding.covered]
+    verdict = (
+        _confined(effect, uncovered, mode)
+        if confined
+        else _unconfined(effect, uncovered, findings, situation)
+    )
+    if settings.error:
+        reason = f"Every command is asked about until the settings are fixed: {settings.error}"
+        operations = verdict.operations | {f"{effect.command} in {effect.folder}"}
+        verdict = Verdict("ask", reason, verdict.confinement, operations=operations, repeatable=False)
+    return verdict, findings
+
+
+def _when_confined(stage: Stage, mode: Mode) -> Finding:
+    reasons = stage.refusals[:1]
+    if not reasons and mode is Mode.AUTO_EDITS:
+        reasons = [why for trait, why in _ASKS_WHEN_CONFINED.items() if trait in stage.traits]
+    return Finding(stage, not reasons, ", and ".join(reasons) or "runs in the sandbox")
+
+
+def _beyond_plan(effect: Shell, stages: list[Stage], confined: bool) -> str | None:
+    if effect.network:
+        return "Plan mode never has the network. The user can switch the mode."
+    for stage in () if confined else stages:
+        if not stage.read_only or stage.concerns or stage.unknowns or "network" in stage.traits:
+            return (
+                f"`{one_line(stage.text)}` is not known to be read-only, and Plan mode has no sandbox here "
+                "to make it so. `codemeld doctor` says why; the user can switch the mode."
+            )
+    return None
+
+
+def _confined(effect: Shell, uncovered: list[Finding], mode: Mode) -> Verdict:
+    confinement = Confinement.READ_ONLY if mode is Mode.PLAN else Confinement.PROJECT
+    if not uncovered and not effect.network:
         return Verdict("allow", "It runs in the sandbox.", confinement)
-    return Verdict("ask", "It has no grant.", operations=operations)
+    reason, operations = _sentences(uncovered), _operations(uncovered)
+    if effect.network or any("network" in finding.stage.traits for finding in uncovered):
+        confinement = Confinement.PROJECT_AND_NETWORK
+        operations |= {f"network for {effect.command} in {effect.folder}"}  # all of its stages get it
+    if effect.network:
+        reason = f"{reason}\nThe model asks to run it with the network.".lstrip()
+    hint = f"--mode build, with `codemeld permissions add {shlex.quote(effect.command)}`"
+    return Verdict("ask", reason, confinement, (), hint, operations, _repeatable(uncovered))
+
+
+def _unconfined(
+    effect: Shell, uncovered: list[Finding], findings: list[Finding], situation: Situation
+) -> Verdict:
+    if not uncovered:
+        return Verdict("allow", _sentences(f for f in findings if not f.stage.free) or "It needs no grant.")
+    reason, operations = _sentences(uncovered), _operations(uncovered)
+    if not all(finding.needs for finding in uncovered):
+        # What a variable holds, or what a function does, is in the rest of the command.
+        operations |= {f"{effect.command} in {effect.folder}"}
+        reason += "\nNo grant can cover that, so it can only be allowed once."
+        return Verdict("ask", reason, operations=operations, repeatable=_repeatable(uncovered))
+    needs = [grant for finding in uncovered for grant in finding.needs]
+    wider = [grant for finding in uncovered for grant in finding.wider]
+    hint = f"codemeld permissions add {shlex.quote(effect.command)}"
+    offered = offers(needs, situation, wider)
+    return Verdict("ask", reason, Confinement.NONE, offered, hint, operations, _repeatable(uncovered))
+
+
+def _sentences(findings: Iterable[Finding]) -> str:
+    lines = list(dict.fromkeys(f"`{one_line(each.stage.text)}` {each.why}." for each in findings))
+    more = [f"And {len(lines) - _MAX_LINES} more stages."] if len(lines) > _MAX_LINES else []
+    return "\n".join(lines[:_MAX_LINES] + more)
+
+
+def _operations(findings: list[Finding]) -> frozenset[str]:
+    stages = (finding.stage for finding in findings)
+    return frozenset(f"{stage.before}{stage.text} in {stage.folder}" for stage in stages)
+
+
+def _repeatable(findings: list[Finding]) -> bool:
+    return not any(finding.stage.traits - {"network"} for finding in findings)

@@ -1,0 +1,132 @@
+"""Whether a recursive search would read a blocked file."""
+
+import os
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+from codemeld.paths.rules import PathRules
+from codemeld.permissions.shell.usage import Usage
+
+MAX_FOLDERS = 50_000
+_IGNORE_FILES = (".gitignore", ".ignore", ".rgignore")
+_SHOWS_HIDDEN = frozenset(
+    {"--hidden", "-.", "-u", "--unrestricted", "--type-add", "--ignore-file", "--iglob"}
+)
+
+
+def blocked_in_search(name: str, usage: Usage, start: str, rules: PathRules) -> str | None:
+    """What stands in the way, as a phrase."""
+    selection = _Selection(name, usage)
+    pending, seen = [start], {start}
+    while pending:
+        if len(seen) > MAX_FOLDERS:
+            return f"searches over {MAX_FOLDERS} folders, too many to check for blocked files"
+        folder = pending.pop()
+        for path, is_link in _notable(folder, rules):
+            if is_link and not selection.follows_links:
+                continue
+            target = os.path.realpath(path) if is_link else path
+            is_folder = os.path.isdir(target)
+            if not selection.takes(path, is_folder):
+                continue
+            if rules.blocked(path) or (is_link and rules.blocked(target)):
+                return f"would read {path}, which is blocked"
+            if is_folder and target not in seen:
+                seen.add(target)
+                pending.append(target)
+    return None
+
+
+def _notable(folder: str, rules: PathRules) -> tuple[tuple[str, bool], ...]:
+    try:
+        found = os.stat(folder)
+        return _listing(folder, rules, (found.st_ctime_ns, found.st_size, found.st_nlink))
+    except OSError:
+        return ()
+
+
+@lru_cache(maxsize=MAX_FOLDERS)
+def _listing(folder: str, rules: PathRules, _version: object) -> tuple[tuple[str, bool], ...]:
+    """The sub-folders, symlinks and blocked files of a folder, each with whether it is a symlink."""
+    with os.scandir(folder) as entries:
+        return tuple(
+            (entry.path, entry.is_symlink())
+            for entry in entries
+            if not entry.is_file(follow_symlinks=False) or rules.blocked(entry.path)
+        )
+
+
+class _Selection:
+    """The names that a search is sure to pass over. In doubt it takes them."""
+
+    def __init__(self, name: str, usage: Usage) -> None:
+        def values(*flags: str) -> list[str]:
+            return [value for flag, value in usage.flags if flag in flags]
+
+        self._only: list[str] = []
+        self._not_files: list[str] = []
+        self._not_folders: list[str] = []
+        self._globs = values("-g", "--glob")
+        self._skips_hidden = False
+        self.follows_links = True
+        if name == "rg":
+            self.follows_links = usage.has(frozenset({"-L", "--follow"}))
+            types = set(values("-t", "--type"))
+            self._skips_hidden = not usage.has(_SHOWS_HIDDEN) and not types & {"sh", "all"}
+            if not usage.has(frozenset({"--iglob", "--glob-case-insensitive"})):
+                excluded = [glob[1:] for glob in self._globs if glob.startswith("!")]
+                self._only = [] if excluded or types else self._globs
+                self._not_files = self._not_folders = excluded if len(excluded) == len(self._globs) else []
+            else:
+                self._skips_hidden = False
+        elif name == "grep":
+            self.follows_links = usage.has(frozenset({"-R", "--dereference-recursive"}))
+            included, excluded = values("--include"), values("--exclude")
+            mixed = any(
+                flag.startswith(("--inc", "--exc")) and not _spelled_out(flag) for flag, _ in usage.flags
+            )
+            if not mixed and not (included and excluded):  # then their order would decide
+                self._only, self._not_files = included, excluded
+            self._not_folders = values("--exclude-dir")
+
+    def takes(self, path: str, is_folder: bool) -> bool:
+        name = os.path.basename(path)
+        if any(
+            _plain(glob) and fnmatchcase(name, glob)
+            for glob in (self._not_folders if is_folder else self._not_files)
+        ):
+            return False
+        if self._only and not is_folder and not any(_may_match(name, glob) for glob in self._only):
+            return False
+        if self._skips_hidden and name.startswith("."):
+            wanted = [glob for glob in self._globs if not glob.startswith("!")]
+            return any(_may_match(name, glob) for glob in (*wanted, *_exceptions(path)))
+        return True
+
+
+def _spelled_out(flag: str) -> bool:
+    return flag in ("--include", "--exclude", "--exclude-dir")
+
+
+def _plain(glob: str) -> bool:
+    return not set(glob) & set("[]{}\\/")
+
+
+def _may_match(name: str, glob: str) -> bool:
+    last = glob.rstrip("/").rpartition("/")[2]
+    if suffixes := last.startswith("*.{") and last.endswith("}") and _plain(last[3:-1]) and last[3:-1]:
+        return any(fnmatchcase(name, f"*.{suffix}") for suffix in suffixes.split(","))
+    return not _plain(last) or fnmatchcase(name, last)
+
+
+def _exceptions(path: str) -> Iterator[str]:
+    """A `!pattern` in an ignore file makes ripgrep search even a hidden file."""
+    while (folder := os.path.dirname(path)) != path:
+        path = folder
+        for file in filter(os.path.isfile, (os.path.join(folder, name) for name in _IGNORE_FILES)):
+            try:
+                with open(file, errors="replace") as lines:
+                    yield from (line[1:].strip() for line in lines if line.startswith("!"))
+            except OSError:
+                continue
