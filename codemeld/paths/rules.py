@@ -76,6 +76,10 @@ class PathRules:
         """The blocked paths that a rule names in full, resolved. They need not exist."""
         return [path for path in dict.fromkeys(self._locations) if self.blocked(path)]
 
+    def readable_locations(self) -> list[Path]:
+        """The exceptions, which may lie inside a blocked folder."""
+        return [self.skills, *(path for path in dict.fromkeys(self._locations) if not self.blocked(path))]
+
     def _expressions(self, entry: str, project: Path | None) -> Iterator[str]:
         """As in .gitignore, a bare name counts in every folder, and a longer path starts at the project."""
         entry = os.path.expanduser(entry.strip()).rstrip("/") or "/"

@@ -1,19 +1,44 @@
 """Text from a model, a file or a command, made safe for a person's screen."""
 
 import re
+from collections.abc import Sequence
 
-# C0 and C1 controls except tab and line feed; marks that reorder or hide text; bytes that were not UTF-8.
-_UNSEEN = re.compile(
-    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\ud800-\udfff"
-    "\U000e0000-\U000e007f]"
-)
+_CONTROLS = "\x00-\x08\x0b-\x1f\x7f-\x9f"  # all but tab and line feed
+_DISGUISES = "\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\ud800-\udfff\U000e0000-\U000e007f"
+_CONTROL = re.compile(f"[{_CONTROLS}]")
+_UNSEEN = re.compile(f"[{_CONTROLS}{_DISGUISES}]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def escaped(text: str) -> str:
-    """Spells out every character that could move the cursor or disguise its neighbours."""
-    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text)
+    """For what a person approves: spells out whatever could move the cursor, hide or reorder text."""
+    return _UNSEEN.sub(_spelled, text)
+
+
+def harmless(text: str) -> str:
+    """For prose, which may rightly run in both directions: spells out only control characters."""
+    return _CONTROL.sub(_spelled, text.replace("\r\n", "\n"))
 
 
 def one_line(text: str, width: int = 120) -> str:
     line = escaped(" ".join(text[: width * 4].split()))
     return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def valid(text: str) -> str:
+    """Each byte that was not UTF-8 becomes one U+FFFD, so offsets stay the same."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("ch") else "s")
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    """Plain-text columns."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _spelled(found: re.Match[str]) -> str:
+    return ascii(found[0])[1:-1]

@@ -9,6 +9,8 @@ from typing import Literal
 from codemeld.protocol.asks import Choice, FileReview, LineComment
 from codemeld.protocol.values import FileChange, Image, Mode, Problem, Todo, ToolCall, Usage, Value
 
+Level = Literal["info", "warning", "error"]
+
 
 class Event(Value, kw_only=True, tag_field="type"):
     seq: int = 0  # counts from one within a session
@@ -33,6 +35,7 @@ class Prompted(Stored, tag="user"):
     attached: list[str] = []  # a label for each attachment
     context: str = ""  # their content, for the model
     images: list[Image] = []
+    seen: dict[str, str] = {}  # as in `tool_end`
     steering: bool = False  # sent during a turn, so it does not begin one
 
 
@@ -80,6 +83,7 @@ class ToolEnded(Stored, tag="tool_end"):
     summary: str = ""  # one line, safe to show
     diff: str | None = None
     images: list[Image] = []
+    seen: dict[str, str] = {}  # path -> digest of the text that the model now knows
 
 
 class Changed(Stored, tag="changes"):
@@ -90,11 +94,12 @@ class Changed(Stored, tag="changes"):
 
 
 class Reverted(Stored, tag="reverted"):
-    """An undo or a redo: what it did to the files, and which `changes` events it takes back or restores."""
+    """An undo or a redo: what it did to the files."""
 
     files: list[FileChange]
-    undone: list[int] = []
-    redone: list[int] = []
+    undone: list[int] = []  # the `changes` events that it takes back
+    redone: list[int] = []  # the `reverted` events that it takes back
+    pending: bool = False  # stored before the files are written, so that a crash leaves a trace
 
 
 class Rewound(Stored, tag="rewind"):
@@ -166,7 +171,7 @@ class Notice(Event, tag="notice"):
     """Plain text for the user, such as a slash command's output. The model does not see it."""
 
     text: str
-    level: Literal["info", "warning", "error"] = "info"
+    level: Level = "info"
 
 
 class Problems(Event, tag="problems"):

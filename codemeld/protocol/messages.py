@@ -91,6 +91,7 @@ class EventParams(ChatParams):
 
 class SaveParams(Value):
     uri: str
+    version: int  # a buffer that has moved on since is not saved
 
 
 class DiagnosticsParams(Value):

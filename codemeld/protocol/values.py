@@ -54,6 +54,11 @@ class Usage(Value):
     output: int = 0
     cost: float | None = None  # US dollars, where the price is known
 
+    def __add__(self, other: "Usage") -> "Usage":
+        costs = [cost for cost in (self.cost, other.cost) if cost is not None]
+        tokens = self.input + other.input, self.cached + other.cached, self.output + other.output
+        return Usage(*tokens, sum(costs) if costs else None)
+
 
 class Todo(Value):
     text: str

@@ -33,6 +33,7 @@ class ProviderSettings(Section):
     api_key: str | None = None
     auth_header: str | None = None
     api: Literal["chat", "responses", "anthropic"] | None = None
+    login_url: str | None = None
     context_window: Annotated[int, Meta(gt=0)] | None = None
     routing: Routing | None = None
 

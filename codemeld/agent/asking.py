@@ -1,0 +1,66 @@
+"""Questions that wait for a person: each is an event with an id, settled by the first answer to it."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import NamedTuple
+
+from codemeld.errors import Failure, UsageError
+from codemeld.protocol.asks import Answer, Choice
+from codemeld.protocol.events import Ask, AskClosed, Event
+from codemeld.workspace.review import Review
+
+CANCEL = "cancel"  # dismisses any ask that the user's own command brought up
+
+
+class Pending(NamedTuple):
+    ask: Ask
+    answer: asyncio.Future[Answer]
+    review: Review | None
+
+
+class Asking:
+    def __init__(self, emit: Callable[[Event], None], *, attended: bool) -> None:
+        self.attended = attended  # whether anyone is there to answer
+        self.pending: dict[int, Pending] = {}
+        self._emit = emit
+        self._ids = count(1)
+
+    async def __call__(self, ask: Ask, review: Review | None = None) -> Answer:
+        """Cancelling the caller withdraws the question. With `review`, clients can refresh its hunks."""
+        if not self.attended:
+            raise Failure(f"Nobody is here to answer: {ask.title}")
+        ask.id, choice = next(self._ids), None
+        self.pending[ask.id] = waiting = Pending(ask, asyncio.get_running_loop().create_future(), review)
+        try:
+            self._emit(ask)
+            answer = await waiting.answer
+            choice = answer.choice
+            return answer
+        finally:
+            del self.pending[ask.id]
+            self._emit(AskClosed(ask.id, choice, agent=ask.agent))
+
+    def answer(self, id: int, answer: Answer) -> bool:
+        """False for a late or repeated answer, which does nothing."""
+        waiting = self.pending.get(id)
+        if waiting is None or waiting.answer.done():
+            return False
+        offered = [choice.id for choice in waiting.ask.choices] + [CANCEL] * waiting.ask.solicited
+        if answer.choice not in offered:
+            raise UsageError(
+                f"`{answer.choice}` is not a choice here. Use one of: {', '.join(offered[:20])}."
+            )
+        waiting.answer.set_result(answer)
+        return True
+
+    async def pick(self, title: str, choices: Sequence[Choice], body: str = "") -> str | None:
+        """For slash commands. None if the user backs out."""
+        answer = await self(Ask("pick", title, list(choices), body=body, solicited=True))
+        return None if answer.choice == CANCEL else answer.choice
+
+    async def line(self, title: str, body: str = "", *, secret: bool = False) -> str | None:
+        """For slash commands. None if the user backs out."""
+        choices = [Choice("ok", "OK", input=title)]
+        answer = await self(Ask("input", title, choices, body=body, solicited=True, secret=secret))
+        return None if answer.choice == CANCEL else (answer.text or "").strip()

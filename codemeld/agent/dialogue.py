@@ -1,0 +1,99 @@
+"""The model's questions to the user, and the review of its plan."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from codemeld.protocol.asks import Answer, Choice, LineComment
+from codemeld.protocol.display import escaped, harmless, one_line
+from codemeld.protocol.events import Ask
+from codemeld.protocol.values import Mode
+from codemeld.workspace import hunks
+
+if TYPE_CHECKING:
+    from codemeld.agent.call import Call
+
+MAX_CHOICES = 9  # one digit each
+
+OWN_WORDS = Choice("text", "Answer in your own words", "o", input="Answer")
+SKIP = Choice("skip", "Leave it to the model", "n")
+
+APPROVALS = [
+    Choice(Mode.BUILD, "Approve, and start in Build", "b", "asks before each edit and command"),
+    Choice(
+        Mode.AUTO_EDITS, "Approve, and start in Auto edits", "a", "edits and runs commands in the sandbox"
+    ),
+]
+REVISE = Choice(
+    "revise", "Send back with your edits and comments", "r", input="What should change? (optional)"
+)
+DISCARD = Choice("deny", "Reject the plan", "n")
+
+
+async def question(call: Call, text: str, options: Sequence[str]) -> str:
+    if not call.chat.ask.attended:
+        return "Nobody can answer in this run. Take the most reasonable option, and say which."
+    numbered = {str(number): option for number, option in enumerate(options[:MAX_CHOICES], 1)}
+    choices = [
+        *(Choice(key, one_line(option, 200), key) for key, option in numbered.items()),
+        OWN_WORDS,
+        SKIP,
+    ]
+    answer = await call.chat.ask(Ask("question", "The model asks", choices, body=escaped(text), call=call.id))
+    said = numbered.get(answer.choice) or (answer.text if answer.choice == OWN_WORDS.id else None)
+    return f"The user answers: {said}" if said else "The user leaves it to you."
+
+
+async def review_plan(call: Call, plan: str) -> str:
+    chat = call.chat
+    if not chat.ask.attended:
+        return "Nobody can review it in this run. Give the whole plan as your answer."
+    plan = _ended(harmless(plan))
+    approvals = APPROVALS[:1] if call.settings.root_holds_user_home else APPROVALS
+    ask = Ask("plan", "Review the plan", [*approvals, REVISE, DISCARD], plan=plan, call=call.id)
+    if chat.turn.plan:
+        earlier, comments = chat.turn.plan
+        ask.diff, ask.comments = _difference(earlier, plan), _still_open(comments, earlier, plan)
+    answer = await chat.ask(ask)
+
+    final = _ended(answer.plan) if answer.plan is not None else plan
+    feedback = _feedback(answer, plan, final)
+    if answer.choice == DISCARD.id:
+        return f"The user rejected the plan. Stop, and wait for their next message.{feedback}"
+    if answer.choice == REVISE.id:
+        chat.turn.plan = final, answer.comments
+        return f"The user sent the plan back. Revise it, and submit it again.{feedback}"
+    chat.turn.plan = None
+    chat.configure(mode=Mode(answer.choice))
+    call.agent.tell(f"The approved plan:\n{final}", "plan")
+    return f"The user approved the plan. Carry it out now.{feedback}"
+
+
+def _feedback(answer: Answer, submitted: str, final: str) -> str:
+    lines, parts = final.split("\n"), []
+    if final != submitted:
+        parts.append(f"They edited it:\n{_difference(submitted, final)}")
+    for comment in answer.comments:
+        quoted = "".join(lines[comment.line - 1 : comment.line])
+        parts.append(f"On line {comment.line}:\n> {quoted}\n{comment.text}")
+    if answer.text:
+        parts.append(f"They say: {answer.text}")
+    return "".join(f"\n\n{part}" for part in parts)
+
+
+def _still_open(comments: list[LineComment], earlier: str, plan: str) -> list[LineComment]:
+    """The comments on lines that the revision left as they were."""
+    lines = hunks.split_lines(earlier)
+    kept = [comment for comment in comments if 1 <= comment.line <= len(lines)]
+    marks = [hunks.Hunk(comment.line - 1, (lines[comment.line - 1],), ()) for comment in kept]
+    moved = zip(kept, hunks.rebase(marks, earlier, plan), strict=True)
+    return [LineComment(mark.start + 1, comment.text) for comment, (mark, changed) in moved if not changed]
+
+
+def _difference(before: str, after: str) -> str:
+    return hunks.unified(before, hunks.diff(before, after), "plan.md")
+
+
+def _ended(text: str) -> str:
+    return text.replace("\r\n", "\n").rstrip("\n") + "\n"

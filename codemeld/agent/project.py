@@ -1,0 +1,92 @@
+"""What all the chats about one project share."""
+
+from pathlib import Path
+from typing import cast
+
+from codemeld.paths.rules import PathRules
+from codemeld.permissions.masking import Masker
+from codemeld.permissions.verdict import Confinement
+from codemeld.protocol.values import Mode
+from codemeld.providers.service import Providers
+from codemeld.sandbox.runner import Boundary, Runner
+from codemeld.sessions.catalog import Catalog
+from codemeld.settings.store import SettingsStore
+from codemeld.tools.base import S, Service
+from codemeld.workspace.checkpoints import Checkpoints
+from codemeld.workspace.editor import Editor
+from codemeld.workspace.index import FileIndex
+from codemeld.workspace.workspace import Workspace
+
+
+class Project:
+    def __init__(self, folder: Path, editor: Editor | None = None) -> None:
+        self.settings = SettingsStore(folder)
+        self.root, self.home = self.settings.root, self.settings.home
+        self.workspace = Workspace(self.root, self.rules, editor or Editor())
+        self.index = FileIndex(self.root, self.rules)
+        self.checkpoints = Checkpoints(self.home, self.index, not self.settings.root_holds_user_home)
+        self.runner = Runner(self.root, self.home)
+        self.providers = Providers(self.settings)
+        self.sessions = Catalog(self.home, self.root)
+        self._services: dict[type, Service] = {}
+        self._rules: tuple[object, PathRules] | None = None
+        self._masker: tuple[frozenset[str], Masker] | None = None
+
+    def rules(self) -> PathRules:
+        if not self._rules or self._rules[0] != self.settings.revision:
+            self._rules = self.settings.revision, PathRules(self.root, self.home, self.settings.layers)
+        return self._rules[1]
+
+    def masker(self) -> Masker:
+        web = self.settings.current.web_research
+        secrets = self.providers.secrets().union(filter(None, (web.exa_api_key, web.tavily_api_key)))
+        if not self._masker or self._masker[0] != secrets:
+            self._masker = secrets, Masker(secrets)
+        return self._masker[1]
+
+    def service(self, kind: type[S]) -> S:
+        if kind not in self._services:
+            self._services[kind] = kind(self.settings)
+        return cast(S, self._services[kind])
+
+    def warm_up(self) -> None:
+        """Start, in the background, what the first command would otherwise wait for."""
+        self.runner.start()
+        self.index.start()
+        self.checkpoints.start()
+
+    def why_unconfinable(self, mode: Mode) -> str | None:
+        """Once `runner.support()` is known."""
+        support = self.runner.known
+        if support is None:
+            return "not tested yet"
+        works = support.tier != "unavailable" and (support.can_write or mode != Mode.AUTO_EDITS)
+        return None if works else support.reason or "unknown reason"
+
+    def sandbox_state(self, mode: Mode) -> str:
+        if self.runner.known is None:
+            return "off" if mode == Mode.BUILD else "checking"
+        if why := self.why_unconfinable(mode):
+            return f"unavailable ({why})"
+        return "off" if mode == Mode.BUILD else "on"
+
+    async def boundary(self, confinement: Confinement) -> Boundary | None:
+        if confinement is Confinement.NONE:
+            return None
+        blocked, protected = await self.index.guarded()
+        writable, network = (
+            confinement is not Confinement.READ_ONLY,
+            confinement is Confinement.PROJECT_AND_NETWORK,
+        )
+        return Boundary(
+            writable=writable, network=network, rules=self.rules(), blocked=blocked, protected=protected
+        )
+
+    async def protected_now(self) -> list[Path]:
+        return (await self.index.guarded())[1]
+
+    async def aclose(self) -> None:
+        for service in (*self._services.values(), self.runner, self.providers):
+            await service.aclose()
+        self.checkpoints.close()
+        self.index.close()

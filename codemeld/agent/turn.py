@@ -1,0 +1,109 @@
+"""A turn: from the user's prompt to the model's last word."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from codemeld.agent.attachments import prompted
+from codemeld.agent.diagnostics import DiagnosticsWatch
+from codemeld.agent.failures import described
+from codemeld.errors import Failure, UsageError
+from codemeld.protocol.asks import LineComment
+from codemeld.protocol.display import escaped
+from codemeld.protocol.events import TurnEnded
+
+if TYPE_CHECKING:
+    from codemeld.agent.chat import Chat
+
+WARM_UP_AFTER_S = 0.25  # by then the request is out, and a real model is still thinking
+
+
+class Turn:
+    """What holds until the turn ends, for child agents too."""
+
+    def __init__(self, chat: Chat) -> None:
+        self.allowed: set[tuple[str, str]] = set()  # (mode, operation) answered with "once"
+        self.denied: list[frozenset[str]] = []
+        self.left_unsaved: set[Path] = set()
+        self.one_prompt_at_a_time = asyncio.Lock()  # so that an answer can spare the next question
+        self.diagnostics = DiagnosticsWatch(chat.project.workspace)
+        self.plan: tuple[str, list[LineComment]] | None = None  # as last sent back for revision
+
+
+async def converse(chat: Chat) -> None:
+    try:
+        if chat.ask.attended:
+            await offer_trust(chat)
+        if not await choose_model(chat):
+            raise UsageError("No model is chosen, so the prompt was not sent. Use /connect or /model.")
+    except BaseException:
+        chat.waiting.clear()
+        raise
+    warming = asyncio.get_running_loop().call_later(WARM_UP_AFTER_S, chat.project.warm_up)
+    try:
+        async with taking_turn(chat):
+            chat.agent.catch_up()
+            await pass_on_prompts(chat, steering=False)
+            await chat.agent.run()
+    finally:
+        warming.cancel()
+
+
+@asynccontextmanager
+async def taking_turn(chat: Chat) -> AsyncIterator[None]:
+    """However the body ends, the turn ends with one `turn_end` event."""
+    chat.turn, end = Turn(chat), TurnEnded("finished")
+    try:
+        yield
+    except asyncio.CancelledError:
+        end.reason = "cancelled"
+        raise
+    except Exception as error:
+        end.reason, end.error = (
+            "failed",
+            escaped(chat.project.masker().mask(described(error, chat.project.home))),
+        )
+    finally:
+        end.usage = chat.session.summary.last_turn
+        try:
+            chat.agent.flush_notes()
+            chat.emit(end)
+        except Failure as error:  # the session cannot be saved, but the client must still hear of the end
+            chat.waiting.clear()
+            end.reason, end.error = "failed", str(error)
+            chat.send(end)
+
+
+async def pass_on_prompts(chat: Chat, *, steering: bool) -> None:
+    while chat.waiting:
+        event = await prompted(chat, *chat.waiting.pop(0))
+        event.steering, steering = steering, True
+        chat.emit(event)
+
+
+async def choose_model(chat: Chat) -> bool:
+    if chat.model or not chat.ask.attended:
+        return bool(chat.checked_model())
+    from codemeld.agent.commands.models import ensure_model
+
+    return await ensure_model(chat)
+
+
+async def offer_trust(chat: Chat) -> None:
+    if chat.project.settings.pending():
+        from codemeld.agent import trust
+
+        await trust.offer(chat)
+
+
+async def learn_surroundings(chat: Chat) -> None:
+    """Fill in the status line."""
+    await chat.project.runner.support()
+    chat.update_status()
+    with suppress(UsageError):
+        await chat.project.providers.learn(chat.checked_model())
+    chat.update_status()

@@ -1,0 +1,65 @@
+"""`codemeld sessions`."""
+
+import time
+from argparse import Namespace
+from pathlib import Path
+
+from codemeld.cli.transcript import line_for
+from codemeld.protocol.codec import encode
+from codemeld.protocol.display import escaped, table
+from codemeld.sessions import catalog
+from codemeld.sessions.log import SessionLog
+from codemeld.sessions.summary import Summary, describe_usage, summarise
+from codemeld.settings.store import SettingsStore
+
+
+def main(args: Namespace) -> int:
+    settings = SettingsStore(Path())
+    sessions = catalog.Catalog(settings.home, settings.root)
+    if args.action == "list":
+        _list(sessions.logs(everywhere=args.all), args)
+        return 0
+    log = sessions.find(args.id)
+    if args.action == "delete":
+        catalog.delete(log)
+        print(f"Deleted {log.id}.")
+    elif args.action == "summary":
+        summary = summarise(log.events())
+        print(encode(summary).decode() if args.json else _summary(summary))
+    else:
+        for event in log.events():
+            if line := encode(event).decode() if args.json else line_for(event):
+                print(line)
+    return 0
+
+
+def _list(logs: list[SessionLog], args: Namespace) -> None:
+    infos = list(map(catalog.describe, logs))
+    rows = [
+        (
+            info.id,
+            time.strftime("%F %H:%M", time.localtime(info.updated)),
+            *[escaped(info.root)] * args.all,
+            info.title,
+        )
+        for info in infos
+    ]
+    print(encode(infos).decode() if args.json else table(rows) or "There are no sessions here yet.")
+
+
+def _summary(summary: Summary) -> str:
+    def counts(numbers: dict[str, int]) -> str:
+        return ", ".join(f"{name} ({number})" for name, number in numbers.items()) or "none"
+
+    rows = {
+        "session": f"{summary.id}  {summary.title}",
+        "project": summary.root,
+        "turns": str(summary.turns),
+        "models": counts(summary.models),
+        "usage": describe_usage(summary.usage),
+        "tools": counts(summary.tools),
+        "verdicts": counts(summary.verdicts),
+        "sandbox": counts(summary.sandbox) if summary.sandbox else "no command ran",
+        "files": counts({path.removeprefix(summary.root + "/"): n for path, n in summary.files.items()}),
+    }
+    return escaped("\n".join(f"{name}: {value}" for name, value in rows.items()))

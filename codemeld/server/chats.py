@@ -1,0 +1,90 @@
+"""The `codemeld/…` requests. Each is a method here, named as the request is."""
+
+from codemeld.agent import rewrite
+from codemeld.agent.chat import Chat
+from codemeld.agent.completion import complete
+from codemeld.agent.project import Project
+from codemeld.errors import UsageError
+from codemeld.protocol import messages
+from codemeld.protocol.events import Event
+from codemeld.protocol.messages import Done
+from codemeld.server.connection import Connection
+from codemeld.sessions.catalog import describe
+
+MAX_CHATS = 64
+MAX_SESSIONS_LISTED = 500
+
+
+class Chats:
+    def __init__(self, connection: Connection, project: Project) -> None:
+        self._connection, self._project = connection, project
+        self._chats: dict[str, Chat] = {}
+        for method, message in messages.MESSAGES.items():
+            if message.sender == "client":
+                connection.on(method, message.params, getattr(self, method.removeprefix("codemeld/")))
+
+    def open(self, params: messages.OpenParams) -> Done:
+        if params.chat in self._chats or len(self._chats) >= MAX_CHATS:
+            raise UsageError(f"Each chat needs a name of its own, and at most {MAX_CHATS} can be open.")
+
+        def send(event: Event) -> None:
+            self._connection.notify("codemeld/event", {"chat": params.chat, "event": event})
+
+        self._project.settings.refresh()
+        chat = Chat(self._project, send)
+        chat.configure(params.mode, params.model)
+        chat.open(
+            self._project.sessions.find_here(params.session) if params.session or params.latest else None
+        )
+        self._chats[params.chat] = chat
+        chat.greet()
+        return Done(True)
+
+    async def close(self, params: messages.ChatParams) -> Done:
+        if chat := self._chats.pop(params.chat, None):
+            await chat.aclose()
+        return Done(chat is not None)
+
+    def prompt(self, params: messages.PromptParams) -> Done:
+        self._chat(params).prompt(params.text, params.attachments)
+        return Done(True)
+
+    def answer(self, params: messages.AnswerParams) -> Done:
+        return Done(self._chat(params).ask.answer(params.id, params))
+
+    def cancel(self, params: messages.ChatParams) -> Done:
+        return Done(self._chat(params).cancel())
+
+    def configure(self, params: messages.ConfigureParams) -> Done:
+        chat = self._chat(params)
+        chat.refresh_settings()
+        chat.configure(params.mode, params.model)
+        return Done(True)
+
+    async def complete(self, params: messages.CompleteParams) -> messages.Completions:
+        return await complete(self._chat(params), params.text)
+
+    async def rewrite(self, params: messages.RewriteParams) -> Done:
+        await rewrite.begin(self._chat(params), params.path, params.range, params.instruction)
+        return Done(True)
+
+    async def review(self, params: messages.ReviewParams) -> messages.Review:
+        waiting = self._chat(params).ask.pending.get(params.id)
+        if waiting is None:
+            raise UsageError("That review is no longer waiting.")
+        return messages.Review(await waiting.review.files() if waiting.review else waiting.ask.files)
+
+    def sessions(self, _: messages.Empty) -> messages.Sessions:
+        return messages.Sessions(
+            [describe(log) for log in self._project.sessions.logs()[:MAX_SESSIONS_LISTED]]
+        )
+
+    async def aclose(self) -> None:
+        while self._chats:
+            await self._chats.popitem()[1].aclose()
+        await self._project.aclose()
+
+    def _chat(self, params: messages.ChatParams | messages.AnswerParams) -> Chat:
+        if params.chat not in self._chats:
+            raise UsageError(f"There is no chat `{params.chat}`. Send codemeld/open first.")
+        return self._chats[params.chat]

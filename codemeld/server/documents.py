@@ -1,0 +1,138 @@
+"""The client's open buffers, kept in step by LSP document sync, and lent to the workspace."""
+
+import asyncio
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+from urllib.parse import unquote, urlsplit
+
+from msgspec import structs
+
+from codemeld.errors import Failure
+from codemeld.protocol import messages
+from codemeld.protocol.values import Position, Problem
+from codemeld.server import lsp
+from codemeld.server.connection import Connection
+from codemeld.workspace import positions
+from codemeld.workspace.editor import Buffer, Editor
+from codemeld.workspace.edits import as_shown
+from codemeld.workspace.workspace import MAX_FILE_BYTES, read_start
+
+ECHO_TIMEOUT_S = 1  # for the didChange of an edit that the client says it has applied
+
+
+def path_of(uri: str) -> Path | None:
+    parts = urlsplit(uri)
+    return (
+        Path(os.path.realpath(unquote(parts.path, errors="surrogateescape")))
+        if parts.scheme == "file"
+        else None
+    )
+
+
+class Documents(Editor):
+    def __init__(self, connection: Connection, capabilities: lsp.Capabilities) -> None:
+        offered = (capabilities.general and capabilities.general.position_encodings) or ()
+        self.encoding = next((name for name in offered if name in positions.ENCODINGS), "utf-16")
+        self._can = (capabilities.experimental and capabilities.experimental.codemeld) or lsp.Abilities()
+        self.has_diagnostics = self._can.diagnostics
+        self._connection = connection
+        self._buffers: dict[str, Buffer] = {}  # by URI
+        self._paths: dict[str, Path] = {}  # two URIs may lead to one file
+        self._changed = asyncio.Event()
+
+    def opened(self, sync: lsp.Sync) -> None:
+        document = sync.text_document
+        if path := path_of(document.uri):
+            self._paths[document.uri] = path
+            modified = not document.saved and not _on_disk(path, document.text)
+            self._buffers[document.uri] = Buffer(document.text, document.version, modified)
+
+    def changed(self, sync: lsp.Sync) -> None:
+        document = sync.text_document
+        if document.uri in self._buffers:
+            text = self._buffers[document.uri].text
+            for change in sync.content_changes:
+                if change.range is None:
+                    text = change.text
+                else:
+                    start, end = (
+                        positions.offset(text, at, self.encoding) for at in structs.astuple(change.range)
+                    )
+                    text = text[:start] + change.text + text[end:]
+            self._buffers[document.uri] = Buffer(text, document.version, not document.saved)
+            self._changed.set()
+
+    def saved(self, uri: str) -> None:
+        if uri in self._buffers:
+            self._buffers[uri] = structs.replace(self._buffers[uri], modified=False)
+
+    def closed(self, sync: lsp.Sync) -> None:
+        self._buffers.pop(sync.text_document.uri, None)
+        self._paths.pop(sync.text_document.uri, None)
+
+    def open_paths(self) -> list[Path]:
+        return list(self._paths.values())
+
+    async def buffer(self, path: Path) -> Buffer | None:
+        return self._buffers.get(self._uri(path))
+
+    async def apply(self, path: Path, buffer: Buffer, text: str) -> bool:
+        uri = self._uri(path)
+        edits = [
+            {"range": span, "newText": new}
+            for span, new in positions.text_edits(buffer.text, text, self.encoding)
+        ]
+        change = {"textDocument": {"uri": uri, "version": buffer.version}, "edits": edits}
+        params = {"label": "codemeld", "edit": {"documentChanges": [change]}}
+        if not edits:
+            return True
+        if not (await self._connection.request("workspace/applyEdit", params, lsp.Applied)).applied:
+            return False
+        with suppress(TimeoutError):
+            async with asyncio.timeout(ECHO_TIMEOUT_S):
+                while uri in self._buffers and self._buffers[uri].version == buffer.version:
+                    self._changed.clear()
+                    await self._changed.wait()
+        return True
+
+    async def save(self, path: Path) -> bool:
+        uri = self._uri(path)
+        if not self._can.save or uri not in self._buffers:
+            return False
+        params = messages.SaveParams(uri, self._buffers[uri].version)
+        if not (await self._connection.request("codemeld/save", params, messages.Done)).done:
+            return False
+        if uri in self._buffers and self._buffers[uri].version == params.version:
+            self.saved(uri)
+        return True
+
+    async def diagnostics(self, paths: Sequence[Path] = ()) -> list[Problem]:
+        if not self._can.diagnostics:
+            return await super().diagnostics(paths)
+        if any(self._uri(path) not in self._buffers for path in paths):
+            raise Failure("That file is not open in the editor, which therefore has no diagnostics for it.")
+        params = messages.DiagnosticsParams([self._uri(path) for path in paths])
+        return (await self._connection.request("codemeld/diagnostics", params, messages.Diagnostics)).problems
+
+    async def navigate(
+        self, kind: Literal["definition", "references"], path: Path, at: Position
+    ) -> list[Problem]:
+        if not self._can.navigate:
+            return await super().navigate(kind, path, at)
+        params = messages.NavigateParams(kind, self._uri(path), at)
+        return (await self._connection.request("codemeld/navigate", params, messages.Places)).places
+
+    def _uri(self, path: Path) -> str:
+        """As the client spells it. Of two buffers on one file, the one with unsaved changes."""
+        uris = [uri for uri, resolved in self._paths.items() if resolved == path]
+        return max(uris, key=lambda uri: self._buffers[uri].modified) if uris else path.as_uri()
+
+
+def _on_disk(path: Path, text: str) -> bool:
+    try:
+        return path.is_file() and as_shown(read_start(path, MAX_FILE_BYTES)) == as_shown(text)
+    except OSError:
+        return False

@@ -1,0 +1,70 @@
+"""The few LSP payloads that the server reads, with codemeld's additions to them."""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+from codemeld.protocol.values import Range
+
+
+class Lsp(Struct, rename="camel"):
+    pass
+
+
+class Abilities(Lsp):
+    """`capabilities.experimental.codemeld`: which of the server's requests the client answers."""
+
+    save: bool = False
+    diagnostics: bool = False
+    navigate: bool = False
+
+
+class Experimental(Lsp):
+    codemeld: Abilities | None = None
+
+
+class General(Lsp):
+    position_encodings: list[str] | None = None
+
+
+class Capabilities(Lsp):
+    general: General | None = None
+    experimental: Experimental | None = None
+
+
+class Folder(Lsp):
+    uri: str
+
+
+class Initialize(Lsp):
+    process_id: int | None = None
+    root_uri: str | None = None
+    root_path: str | None = None
+    workspace_folders: list[Folder] | None = None
+    capabilities: Capabilities = field(default_factory=Capabilities)
+
+
+class Document(Lsp):
+    uri: str
+    version: int = 0
+    text: str = ""
+    saved: bool = False  # ours: the buffer has no unsaved changes, as after a reload
+
+
+class Change(Lsp):
+    text: str
+    range: Range | None = None
+
+
+class Sync(Lsp):
+    """The parameters of didOpen, didChange, didSave and didClose."""
+
+    text_document: Document
+    content_changes: list[Change] = []
+
+
+class Applied(Lsp):
+    applied: bool = False
+
+
+Anything = dict[str, Any]

@@ -1,0 +1,77 @@
+"""Bytes in and out on private descriptors, by threads, so that a stalled client never stalls the agent."""
+
+import asyncio
+import os
+import queue
+import threading
+from contextlib import suppress
+
+MAX_MESSAGE_BYTES = 128 * 2**20
+MAX_HEADER_BYTES = 1024
+OVERSIZED = b'"oversized"'
+
+
+def take_stdio() -> tuple[int, int]:
+    """From here on, a child or a stray print reads nothing and writes to stderr."""
+    private = os.dup(0), os.dup(1)
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)
+    os.dup2(2, 1)
+    return private
+
+
+class Reader:
+    """What pygls reads from, with limits of our own."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._stream = asyncio.StreamReader(MAX_HEADER_BYTES)
+        threading.Thread(
+            target=self._pump, args=(descriptor, asyncio.get_running_loop()), daemon=True
+        ).start()
+
+    async def readline(self) -> bytes:
+        await asyncio.sleep(0)  # the last message's handler starts before the next message is looked at
+        try:
+            return await self._stream.readline()
+        except ValueError:
+            return b"Overlong-Header: dropped\r\n"
+
+    async def readexactly(self, size: int) -> bytes:
+        try:
+            if size <= MAX_MESSAGE_BYTES:
+                return await self._stream.readexactly(size)
+            while size:
+                size -= len(await self._stream.readexactly(min(size, 2**20)))
+        except asyncio.IncompleteReadError:
+            return b""
+        return OVERSIZED
+
+    def _pump(self, descriptor: int, loop: asyncio.AbstractEventLoop) -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            with suppress(OSError):
+                while chunk := os.read(descriptor, 1 << 18):
+                    loop.call_soon_threadsafe(self._stream.feed_data, chunk)
+            loop.call_soon_threadsafe(self._stream.feed_eof)
+
+
+class Writer:
+    """One queue, one writer."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._queue: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._pump, args=(descriptor,), daemon=True)
+        self._thread.start()
+
+    def write(self, data: bytes) -> None:
+        self._queue.put(data)
+
+    def close(self) -> None:
+        self._queue.put(None)
+        self._thread.join(timeout=2)
+
+    def _pump(self, descriptor: int) -> None:
+        with suppress(OSError), open(descriptor, "wb") as out:
+            while (data := self._queue.get()) is not None:
+                out.write(data)
+                if self._queue.empty():
+                    out.flush()

@@ -1,0 +1,77 @@
+"""One session's file: JSON Lines that only ever grow, written by one process at a time."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from codemeld.errors import Failure, explain
+from codemeld.protocol.codec import decode_exactly, encode_exactly
+from codemeld.protocol.events import Started, Stored, StoredEvent
+
+FORMAT = 1
+
+_decoder = msgspec.json.Decoder(StoredEvent)
+
+
+class SessionLog:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.damaged_lines = 0  # skipped by the latest reading
+        self._descriptor: int | None = None
+        self._torn = False
+
+    @property
+    def id(self) -> str:
+        return self.path.stem
+
+    def events(self) -> Iterator[StoredEvent]:
+        """Every complete record. A line that a crash tore is skipped, and costs nothing after it."""
+        self.damaged_lines = 0
+        with self.path.open("rb") as file:
+            for line in file:  # binary, so only a line feed ends a record
+                try:
+                    event = decode_exactly(line.lstrip(b"\0"), _decoder)  # a power cut can leave zeros
+                except (ValueError, RecursionError, msgspec.DecodeError):
+                    self.damaged_lines += bool(line.strip())
+                    continue
+                if isinstance(event, Started) and event.format > FORMAT:
+                    raise Failure(f"Session {self.id} was written by a newer codemeld. Upgrade to open it.")
+                yield event
+
+    def claim(self) -> int:
+        """Become the one writer. The kernel ends the claim with the process."""
+        if self._descriptor is None:
+            self.path.parent.parent.mkdir(mode=0o700, exist_ok=True)
+            self.path.parent.mkdir(mode=0o700, exist_ok=True)
+            descriptor = os.open(self.path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                os.close(descriptor)
+                raise Failure(f"Session {self.id} is open in another chat. Close that one first.") from None
+            size = os.fstat(descriptor).st_size
+            self._torn = size > 0 and os.pread(descriptor, 1, size - 1) != b"\n"
+            self._descriptor = descriptor
+        return self._descriptor
+
+    def append(self, event: Stored) -> None:
+        try:
+            descriptor = self.claim()
+            record = memoryview(b"\n" * self._torn + encode_exactly(event) + b"\n")
+            self._torn = True
+            while record:
+                record = record[os.write(descriptor, record) :]
+            self._torn = False
+        except OSError as error:
+            raise Failure(
+                f"Cannot save the session in {self.path.parent} ({explain(error)}). "
+                "Make room there, or set CODEMELD_HOME to a folder you can write."
+            ) from None
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None

@@ -1,0 +1,66 @@
+"""A running program, whose output is collected whether or not anyone is waiting for it."""
+
+import asyncio
+import re
+from collections.abc import Callable
+
+from codemeld.sandbox.explain import explain_failure
+from codemeld.sandbox.runner import Boundary, Process
+from codemeld.tools.output import Output, plain
+
+_LOCAL_ADDRESS = re.compile(r"https?://(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\]):\d+[\w/.-]*")
+
+
+class Command:
+    def __init__(self, title: str, process: Process, boundary: Boundary | None, output: Output) -> None:
+        self.title, self.boundary, self.output = title, boundary, output
+        self.listener: Callable[[str], None] | None = None  # hears the output as it comes
+        self.status: int | None = None
+        self.address: str | None = None  # the first local one that it printed, as a dev server does
+        self._process = process
+        self._stopped = False
+        self.finished = asyncio.create_task(self._collect())
+
+    @property
+    def alive(self) -> bool:
+        """It still runs, or something that it started may."""
+        return not self._stopped and (not self.finished.done() or self._process.left_some_running)
+
+    async def wait(self, timeout: float) -> bool:
+        """Whether it ended in time."""
+        await asyncio.wait([self.finished], timeout=timeout)
+        return self.finished.done()
+
+    async def stop(self) -> None:
+        self._stopped = True
+        await self._process.kill()
+        await asyncio.shield(self.finished)
+
+    def report(self) -> str:
+        """The new output and, once it has ended, what the model should know about how."""
+        text = self.output.take()
+        lines = [text.rstrip("\n")] if text.strip() else []
+        if self.finished.done():
+            self.finished.result()
+            lines += self._process.notes
+            if self.status:
+                lines.append(f"[exit status {self.status}]")
+            if self.status and self.boundary and (why := explain_failure(text[-4000:], self.boundary)):
+                lines.append(why)
+        return "\n".join(lines) or "(no output)"
+
+    async def _collect(self) -> None:
+        try:
+            while chunk := await self._process.read():
+                self._tell(self.output.feed(chunk))
+                if len(chunk) > 4096:
+                    await asyncio.sleep(0)  # a flood must not starve a cancel
+        finally:
+            self._tell(self.output.close())
+        self.status = await self._process.wait()
+
+    def _tell(self, text: str) -> None:
+        if not self.address and "http" in text and (found := _LOCAL_ADDRESS.search(plain(text))):
+            self.address = found[0]
+        if text and self.listener:
+            self.listener(text)

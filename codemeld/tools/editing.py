@@ -1,0 +1,71 @@
+"""Changing the text of files."""
+
+from codemeld.errors import Failure
+from codemeld.permissions.effects import Effect, Write
+from codemeld.tools.base import Context, EditTool
+from codemeld.workspace import edits
+from codemeld.workspace.changes import ChangeSet, Draft
+from codemeld.workspace.workspace import digest
+
+
+class WriteFile(EditTool):
+    """Create a file, with its folders, or replace all of it."""
+
+    name = "write_file"
+
+    path: str
+    content: str
+
+    def title(self) -> str:
+        return f"Write {self.path}"
+
+    def effects(self, context: Context) -> list[Effect]:
+        return [Write.at(context.path(self.path))]
+
+    async def stage(self, changes: ChangeSet, context: Context) -> Draft:
+        draft = await changes.draft(context.target)
+        known = context.seen.get(str(draft.path))
+        if known and draft.base is not None and known != digest(draft.base):
+            raise Failure(
+                f"{self.path} has changed since you read it. Read it again, so that nothing is lost."
+            )
+        refuse_masks(self.content, draft, context)
+        draft.text = edits.overwrite(draft.text or "", self.content)
+        return draft
+
+
+class EditFile(EditTool):
+    """Replace old_text, which must match one place unless replace_all is set. Leave out line numbers."""
+
+    name = "edit_file"
+
+    path: str
+    old_text: str
+    new_text: str
+    replace_all: bool | None = None
+
+    def title(self) -> str:
+        return f"Edit {self.path}"
+
+    def effects(self, context: Context) -> list[Effect]:
+        return [Write.at(context.path(self.path))]
+
+    async def stage(self, changes: ChangeSet, context: Context) -> Draft:
+        draft = await changes.draft(context.target)
+        if draft.text is None:
+            raise Failure(f"{self.path} does not exist. To create it, use write_file.")
+        refuse_masks(self.new_text, draft, context)
+        draft.text = edits.replace(
+            draft.text, self.old_text, self.new_text, everywhere=bool(self.replace_all)
+        )
+        return draft
+
+
+def refuse_masks(written: str, draft: Draft, context: Context) -> None:
+    """A line that the file really has, such as one in a text about masks, may be written again."""
+    masked = (line.strip() for line in written.split("\n") if context.masker.contains_mask(line))
+    if context.masker.contains_mask(written) and any(line not in (draft.text or "") for line in masked):
+        raise Failure(
+            "The text holds a mask that stands for a secret, and writing it would destroy the secret. "
+            "Use edit_file on the parts around it."
+        )

@@ -1,0 +1,67 @@
+"""What the editor's language servers know."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from codemeld.errors import Failure
+from codemeld.permissions.effects import Effect, Read
+from codemeld.protocol.display import counted, one_line
+from codemeld.protocol.values import Position, Problem
+from codemeld.tools.base import Context, Result, Tool
+from codemeld.workspace.edits import as_shown
+from codemeld.workspace.positions import units
+from codemeld.workspace.workspace import Workspace
+
+MAX_PLACES = 100
+
+
+class AskEditor(Tool):
+    """Get diagnostics from the user's editor, or the definition or references of a symbol on a line."""
+
+    name = "editor"
+    kind = "search"
+    parallel = True
+
+    query: Literal["diagnostics", "definition", "references"]
+    path: str | None = None
+    line: int | None = None
+    symbol: str | None = None
+
+    def title(self) -> str:
+        subject = self.symbol or self.path
+        return self.query.capitalize() + (f" of {subject}" if subject else "")
+
+    def effects(self, context: Context) -> list[Effect]:
+        return [Read.at(context.path(self.path))] if self.path else []
+
+    async def run(self, context: Context) -> Result:
+        editor = context.workspace.editor
+        if self.query == "diagnostics":
+            found = await editor.diagnostics([context.target] if self.path else [])
+        else:
+            at = await self._position(context)
+            found = await editor.navigate(self.query, context.target, at)
+        return Result(describe_places(found, context.workspace) or "None.", counted(len(found), "place"))
+
+    async def _position(self, context: Context) -> Position:
+        if not (self.path and self.line and self.symbol):
+            raise Failure(f"{self.query} needs path, line and symbol.")
+        content = await context.workspace.read(context.target)
+        line = "".join(as_shown(content.text if content else "").split("\n")[self.line - 1 : self.line])
+        found = re.search(rf"(?<!\w){re.escape(self.symbol)}(?!\w)", line)
+        if not found:
+            raise Failure(f"`{self.symbol}` is not on line {self.line} of {self.path}.")
+        last_name = found.start() + self.symbol.rfind(".") + 1
+        return Position(self.line - 1, units(line[:last_name], context.workspace.editor.encoding))
+
+
+def describe_places(places: Sequence[Problem], workspace: Workspace) -> str:
+    rules = workspace.rules()
+    lines = [
+        f"{workspace.name(place.path)}:{place.line}: {place.severity + ': ' if place.severity else ''}"
+        + one_line(place.message, 1000)
+        for place in places
+        if not rules.blocked(place.path)
+    ]
+    return "\n".join(lines[:MAX_PLACES] + [f"[{len(lines) - MAX_PLACES} more]"] * (len(lines) > MAX_PLACES))

@@ -1,0 +1,85 @@
+"""Tools that involve the user, or another agent, and no file."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from codemeld.errors import Failure
+from codemeld.protocol.events import Planned
+from codemeld.protocol.values import Mode, Todo
+from codemeld.tools.base import Context, Result, Tool
+
+
+class Step(Struct):
+    text: str
+    status: Literal["pending", "active", "done"] = "pending"
+
+
+class TodoList(Tool):
+    """Replace your todo list, which the user sees. For tasks of several steps."""
+
+    name = "todo"
+    kind = "think"
+
+    items: list[Step]
+
+    def title(self) -> str:
+        return "Update the todo list"
+
+    async def run(self, context: Context) -> Result:
+        context.emit(Planned([Todo(item.text, item.status) for item in self.items]))
+        return Result(
+            "Updated.", f"{sum(item.status == 'done' for item in self.items)} of {len(self.items)} done"
+        )
+
+
+class AskUser(Tool):
+    """Ask the user something that you cannot find out and need to know."""
+
+    name = "ask_user"
+
+    question: str
+    choices: list[str] | None = None
+
+    def title(self) -> str:
+        return f"Ask: {self.question}"
+
+    async def run(self, context: Context) -> Result:
+        answer = await context.question(self.question, self.choices or ())
+        return Result(answer, answer)
+
+
+class SubmitPlan(Tool):
+    """In plan mode, submit a Markdown plan for the user to review."""
+
+    name = "submit_plan"
+    kind = "think"
+
+    plan: str
+
+    def title(self) -> str:
+        return "Submit a plan"
+
+    async def run(self, context: Context) -> Result:
+        if context.mode != Mode.PLAN:
+            raise Failure("This is not plan mode, so there is no plan to approve. Go on with the work.")
+        verdict = await context.review_plan(self.plan)
+        return Result(verdict, verdict.partition(".")[0])
+
+
+class Delegate(Tool):
+    """Give a self-contained task to a child agent with a fresh context, and get its report. \
+Several calls run at once."""
+
+    name = "delegate"
+    kind = "think"
+    parallel = True
+
+    task: str
+
+    def title(self) -> str:
+        return f"Delegate: {self.task}"
+
+    async def run(self, context: Context) -> Result:
+        report = await context.delegate(self.task)
+        return Result(report, report)

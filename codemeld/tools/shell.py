@@ -1,0 +1,99 @@
+"""Shell commands, in the foreground and as background jobs."""
+
+from typing import Literal
+
+from codemeld.errors import Failure
+from codemeld.permissions.effects import Effect, Shell
+from codemeld.protocol.display import counted, one_line
+from codemeld.protocol.events import OutputDelta, Problems
+from codemeld.tools.base import Context, Result, Tool
+from codemeld.tools.command import Command
+from codemeld.tools.output import plain
+from codemeld.workspace.problems import find_problems
+
+DEFAULT_TIMEOUT_S = 120
+MAX_TIMEOUT_S = 3600
+MAX_COMMAND_BYTES = 128_000  # the kernel's limit for one argument is just above
+MAX_JOBS = 16
+JOB_START_S = 0.3  # long enough to report a job that fails at once
+
+
+class Bash(Tool):
+    """Run a command in a fresh shell at the project root. No stdin. timeout is in seconds (default 120). \
+background starts a job, such as a server. network asks for network access in the sandbox."""
+
+    name = "bash"
+    kind = "execute"
+
+    command: str
+    timeout: float | None = None
+    background: bool | None = None
+    network: bool | None = None
+
+    def title(self) -> str:
+        return f"$ {self.command}"
+
+    def effects(self, context: Context) -> list[Effect]:
+        if "\0" in self.command or len(self.command.encode()) > MAX_COMMAND_BYTES:
+            raise Failure(
+                f"A command holds no NUL and at most {MAX_COMMAND_BYTES:,} bytes. Put long text in a file."
+            )
+        if self.background and sum(not job.finished.done() for job in context.jobs.values()) >= MAX_JOBS:
+            raise Failure(f"{MAX_JOBS} jobs are running already. Stop one first.")
+        return [Shell(self.command, context.workspace.root, bool(self.network))]
+
+    async def run(self, context: Context) -> Result:
+        command = await context.start(["bash", "-c", "--", self.command])
+        if self.background:
+            number = len(context.jobs) + 1
+            context.jobs[number] = command
+            await command.wait(JOB_START_S)
+            return _job_report(number, command)
+
+        command.listener = lambda text: context.emit(OutputDelta(context.id, plain(text)))
+        timeout = _seconds(self.timeout, DEFAULT_TIMEOUT_S)
+        if not await command.wait(timeout):
+            await command.stop()
+            advice = f"Stopped after {timeout:g} s. Give a longer timeout, or run it in the background."
+            return Result(
+                f"{command.output.take()}\n{advice}".lstrip(), f"timed out after {timeout:g} s", failed=True
+            )
+        report = command.report()
+        if problems := find_problems(report, context.workspace.root):
+            context.emit(Problems(one_line(self.command), problems))
+        lines = report.count("\n") + (report != "(no output)")
+        summary = f"exit status {command.status}" if command.status else counted(lines, "line")
+        return Result(report, summary, failed=bool(command.status))
+
+
+class Job(Tool):
+    """Read a background job's new output, wait for it to end, or stop it."""
+
+    name = "job"
+    kind = "execute"
+
+    id: int
+    action: Literal["read", "wait", "stop"]
+    timeout: float | None = None
+
+    def title(self) -> str:
+        return f"{self.action.capitalize()} job {self.id}"
+
+    async def run(self, context: Context) -> Result:
+        if self.id not in context.jobs:
+            raise Failure(f"There is no job {self.id}. Jobs end when codemeld does.")
+        command = context.jobs[self.id]
+        if self.action == "wait":
+            await command.wait(_seconds(self.timeout, 30))
+        elif self.action == "stop":
+            await command.stop()
+        return _job_report(self.id, command)
+
+
+def _seconds(given: float | None, default: float) -> float:
+    return min(given, MAX_TIMEOUT_S) if given and given > 0 else default
+
+
+def _job_report(number: int, command: Command) -> Result:
+    state = f"Job {number} " + ("has ended" if command.finished.done() else "is running")
+    return Result(f"{state}.\n{command.report()}", state.lower())

@@ -1,0 +1,44 @@
+"""The port through which a front door lends the workspace its open buffers."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from codemeld.errors import Failure
+from codemeld.protocol.values import Position, Problem
+
+
+class Buffer(Struct, frozen=True):
+    text: str
+    version: int
+    modified: bool  # as far as the editor has told us
+
+
+class Editor:
+    """As it stands, no editor at all. Paths are resolved."""
+
+    encoding = "utf-32"  # the unit of `Position.character`
+    has_diagnostics = False
+
+    def open_paths(self) -> list[Path]:
+        return []
+
+    async def buffer(self, path: Path) -> Buffer | None:
+        return None
+
+    async def apply(self, path: Path, buffer: Buffer, text: str) -> bool:
+        """Make the buffer hold `text`, unless it has changed since `buffer` was taken."""
+        return False
+
+    async def save(self, path: Path) -> bool:
+        return False
+
+    async def diagnostics(self, paths: Sequence[Path] = ()) -> list[Problem]:
+        raise Failure("No editor is supplying diagnostics. Run the project's linter or compiler instead.")
+
+    async def navigate(
+        self, kind: Literal["definition", "references"], path: Path, at: Position
+    ) -> list[Problem]:
+        raise Failure("No editor is supplying a language server. Use grep instead.")

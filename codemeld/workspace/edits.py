@@ -1,0 +1,140 @@
+"""Turning a model's edit into new text, such that every byte it did not mean to change stays.
+
+The model sees a file without its BOM, with LF endings, and with U+FFFD for bytes that are not UTF-8.
+"""
+
+import re
+from collections.abc import Iterator
+from difflib import get_close_matches
+from itertools import islice
+from os.path import commonprefix
+
+from codemeld.errors import Failure
+from codemeld.protocol.display import valid
+from codemeld.workspace import hunks
+from codemeld.workspace.hunks import Hunk, split_lines
+from codemeld.workspace.indentation import reindent
+
+BOM = "\ufeff"
+MAX_LINES_COMPARED = 20_000  # when looking for the nearest text
+
+
+def as_shown(text: str) -> str:
+    return valid(text).removeprefix(BOM).replace("\r\n", "\n")
+
+
+def replace(text: str, old: str, new: str, *, everywhere: bool = False) -> str:
+    """Replace the one match of `old`, or all of them. Slips of indentation pass while the match is unique."""
+    old, new = as_shown(old), as_shown(new)
+    if not old:
+        raise Failure("old_text is empty. To create or replace a whole file, use write_file.")
+    if old == new:
+        raise Failure("old_text and new_text are the same, so there is nothing to change.")
+    view = valid(text)
+    matches = [(start, end, new) for start, end in _exact(view, old, overlapping=not everywhere)]
+    matches = matches or list(_loose(view, old, new))
+    if not matches:
+        raise Failure(_miss(as_shown(text), old))
+    if len(matches) > 1 and not everywhere:
+        lines = ", ".join(str(view.count("\n", 0, start) + 1) for start, *_ in matches[:10])
+        raise Failure(
+            f"old_text matches {len(matches)} places (lines {lines}). "
+            "Include more of the surrounding text, or set replace_all."
+        )
+    parts, at = [], 0
+    for start, end, replacement in matches:
+        if start >= at:
+            parts += [text[at:start], respell(text[start:end], replacement, text, start)]
+            at = end
+    return "".join(parts) + text[at:]
+
+
+def overwrite(text: str, content: str) -> str:
+    """`content` in the manner of the `text` that it replaces: its BOM, its endings and its odd bytes."""
+    bom = BOM if text.startswith(BOM) else ""
+    if "\r\n" in content or not text:  # the model chose the endings itself
+        return bom + content.removeprefix(bom)
+    return bom + respell(text.removeprefix(bom), content.removeprefix(bom), text, 0)
+
+
+def _exact(view: str, old: str, *, overlapping: bool) -> Iterator[tuple[int, int]]:
+    if "\n" in old and "\r\n" in view:
+        pattern, at = re.compile(r"(?:\r\n|(?<!\r)\n)".join(map(re.escape, old.split("\n")))), 0
+        while found := pattern.search(view, at):
+            yield found.span()
+            at = found.start() + 1 if overlapping else found.end()
+    else:
+        start = view.find(old)
+        while start >= 0:
+            yield start, start + len(old)
+            start = view.find(old, start + (1 if overlapping else len(old)))
+
+
+def _loose(view: str, old: str, new: str) -> Iterator[tuple[int, int, str]]:
+    """Whole lines that differ from `old` only in the white space at their ends."""
+    if not old.strip():
+        return
+    wanted = [re.escape(line.strip()) + r"[ \t]*+" for line in split_lines(old)]
+    pattern = r"(?:^|(?<=\A\ufeff))[ \t]*+" + r"\r?\n[ \t]*+".join(wanted)
+    pattern += r"(?:\r?\n|\Z)" if old.endswith("\n") else r"(?=\r?\n|\Z)"
+    for found in re.finditer(f"(?=({pattern}))", view, re.MULTILINE):
+        replacement = reindent(new, old, as_shown(found[1]), tabs="\n\t" in view)
+        if replacement is not None:
+            ends_file = old.endswith("\n") and not found[1].endswith("\n")
+            yield *found.span(1), replacement.removesuffix("\n") if ends_file else replacement
+
+
+def respell(original: str, new: str, text: str, offset: int) -> str:
+    """`new` with the bytes of `original` (at `offset` in `text`) wherever the model saw no difference."""
+    shown, ending = valid(original).replace("\r\n", "\n"), _ending_near(text, offset)
+    if shown == original and ending == "\n":
+        return new
+    lines = split_lines(original)
+    changes = []
+    for hunk in hunks.diff(shown, new):
+        old, written = lines[hunk.start : hunk.end], []
+        for index, line in enumerate(hunk.new):
+            model = old[min(index, len(old) - 1)] if old else lines[hunk.start - 1] if hunk.start else ""
+            own = "\r\n" if model.endswith("\r\n") else "\n" if model.endswith("\n") else ending
+            written.append(line.replace("\n", own))
+        changes.append(Hunk(hunk.start, tuple(old), (_keep_odd_bytes("".join(old), "".join(written)),)))
+    return hunks.apply(original, changes)
+
+
+def _keep_odd_bytes(old: str, new: str) -> str:
+    shown = valid(old)
+    if shown == old or "\ufffd" not in new:
+        return new
+    head = len(commonprefix([shown, new]))
+    tail = len(commonprefix([shown[head:][::-1], new[head:][::-1]]))
+    changed = new[head : len(new) - tail]
+    if "\ufffd" in changed:
+        raise Failure(
+            "\ufffd stands for bytes of this file that are not UTF-8, and writing it would destroy them. "
+            "Make smaller edits that leave those characters out."
+        )
+    return old[:head] + changed + old[len(old) - tail :]
+
+
+def _ending_near(text: str, offset: int) -> str:
+    end = text.find("\n", offset)
+    end = end if end >= 0 else text.rfind("\n")
+    return "\r\n" if end > 0 and text[end - 1] == "\r" else "\n"
+
+
+def _miss(shown: str, old: str) -> str:
+    lines, wanted = shown.split("\n"), [line.strip()[:200] for line in old.split("\n")]
+    clue = max(wanted, key=len)
+    numbers = {line.strip()[:200]: number for number, line in reversed(list(enumerate(lines)))}
+    close = (
+        [clue]
+        if clue in numbers
+        else get_close_matches(clue, list(islice(numbers, MAX_LINES_COMPARED)), 1, 0.5)
+    )
+    if not close:
+        return "old_text is not in the file, and nothing there resembles it. Read the file again."
+    first = max(0, numbers[close[0]] - wanted.index(clue) - 1)
+    nearest = enumerate(lines[first : first + min(len(wanted), 40) + 2], first + 1)
+    return "old_text is not in the file. The nearest text is:\n" + "\n".join(
+        f"{n}\t{line}" for n, line in nearest
+    )

@@ -1,0 +1,59 @@
+"""A file as the model gets to see it."""
+
+import base64
+
+from codemeld.errors import Failure
+from codemeld.protocol.values import Image, Position
+from codemeld.workspace.edits import BOM
+from codemeld.workspace.positions import offset
+from codemeld.workspace.workspace import Content, to_bytes
+
+DEFAULT_LINES = 2000
+MAX_LINE_CHARACTERS = 2000
+MAX_IMAGE_BYTES = 3_750_000  # as base64, the 5 MB that providers take
+
+_IMAGE_TYPES = {b"\x89PNG\r\n": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif"}
+
+
+def numbered(text: str, first: int | None, count: int | None, room: int) -> tuple[str, int]:
+    """Lines from `first` (from one), in at most about `room` characters; and how many they are."""
+    text = text.removeprefix(BOM)
+    total = text.count("\n") + (not text.endswith("\n"))
+    first = max(first or 1, 1)
+    if not text:
+        return "(empty file)", 0
+    if first > total:
+        raise Failure(f"offset {first} is past the end: the file has {total:,} lines.")
+    last = min(total, first - 1 + (count if count and count > 0 else DEFAULT_LINES))
+    start, lines = offset(text, Position(first - 1, 0), "utf-32"), []
+    for number in range(first, last + 1):
+        end = text.find("\n", start)
+        end = len(text) if end < 0 else end
+        line = clipped(text[start:end].removesuffix("\r"), MAX_LINE_CHARACTERS)
+        lines.append(f"{number}\t{line}")
+        start, room = end + 1, room - len(lines[-1]) - 1
+        if room < 0:
+            break
+    shown = len(lines)
+    if number < total:
+        lines.append(f"[Lines {first}-{number} of {total:,}. Go on with offset {number + 1}.]")
+    return "\n".join(lines), shown
+
+
+def clipped(line: str, width: int) -> str:
+    return line if len(line) <= width else f"{line[:width]}[… {len(line) - width:,} more characters]"
+
+
+def image(content: Content) -> Image | None:
+    start = to_bytes(content.text[:16])
+    media_type = next((name for magic, name in _IMAGE_TYPES.items() if start.startswith(magic)), None)
+    if start.startswith(b"RIFF") and start[8:12] == b"WEBP":
+        media_type = "image/webp"
+    if media_type is None or not content.binary:
+        return None
+    data = content.data
+    if len(data) > MAX_IMAGE_BYTES:
+        raise Failure(
+            f"The image has {len(data):,} bytes, and providers take {MAX_IMAGE_BYTES:,}. Scale it down."
+        )
+    return Image(media_type, base64.b64encode(data).decode())

@@ -1,0 +1,49 @@
+"""Between offsets in a text and LSP positions. Only a line feed ends a line, as in the editors."""
+
+from collections.abc import Iterator
+from os.path import commonprefix
+
+from codemeld.protocol.values import Position, Range
+from codemeld.workspace import hunks
+
+_CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
+ENCODINGS = tuple(_CODECS)
+_BLOCK = 1 << 16
+
+
+def units(text: str, encoding: str) -> int:
+    codec, size = _CODECS[encoding]
+    return len(text.encode(codec, "surrogatepass")) // size
+
+
+def offset(text: str, position: Position, encoding: str) -> int:
+    """A position past the end of its line, or of the text, means that end."""
+    start, lines_left = 0, position.line
+    while start + _BLOCK < len(text) and (skipped := text.count("\n", start, start + _BLOCK)) < lines_left:
+        start, lines_left = start + _BLOCK, lines_left - skipped
+    for _ in range(lines_left):
+        start = text.find("\n", start) + 1
+        if not start:
+            return len(text)
+    end = text.find("\n", start)
+    line = text[start:] if end < 0 else text[start:end].removesuffix("\r")
+    codec, size = _CODECS[encoding]
+    return start + len(
+        line.encode(codec, "replace")[: max(0, position.character) * size].decode(codec, "ignore")
+    )
+
+
+def text_edits(before: str, after: str, encoding: str) -> Iterator[tuple[Range, str]]:
+    """The least that turns one text into the other, so that marks and the cursor stay where they are."""
+    for hunk in hunks.diff(before, after):
+        old, new = "".join(hunk.old), "".join(hunk.new)
+        head = len(commonprefix([old, new]).removesuffix("\r"))  # a position cannot lie inside a CRLF
+        tail = len(commonprefix([old[head:][::-1], new[head:][::-1]]))
+        if tail and old[: len(old) - tail].endswith("\r") and old[-tail] == "\n":
+            tail -= 1
+        ends = (_position(old[:at], hunk.start, encoding) for at in (head, len(old) - tail))
+        yield Range(*ends), new[head : len(new) - tail]
+
+
+def _position(text: str, first_line: int, encoding: str) -> Position:
+    return Position(first_line + text.count("\n"), units(text.rpartition("\n")[2], encoding))

@@ -1,0 +1,151 @@
+"""Drafts as hunks that a person can take or leave, while the files go on changing under them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
+from pathlib import Path
+
+from msgspec import Struct, structs
+
+from codemeld.protocol import asks
+from codemeld.protocol.display import escaped
+from codemeld.workspace import edits, hunks
+from codemeld.workspace.changes import Draft
+from codemeld.workspace.hunks import Hunk, split_lines
+from codemeld.workspace.workspace import Content, Workspace
+
+
+class Outcome(Struct):
+    """What an answer comes to for one file, as it is now."""
+
+    path: Path
+    current: Content | None
+    text: str | None  # what the file should hold; None: it should not exist
+    made: list[Hunk]  # the hunks that lead there from `current`
+    remarks: list[str]  # a sentence for each hunk that was not simply accepted
+    as_drafted: bool  # the file will hold exactly the draft's text
+
+    @property
+    def changes_file(self) -> bool:
+        return self.text != (self.current.text if self.current else None)
+
+
+class Review:
+    """With `applied`, the drafts' text is in the files already, and rejecting a hunk takes it out."""
+
+    def __init__(self, workspace: Workspace, drafts: Sequence[Draft], *, applied: bool = False) -> None:
+        self._workspace, self.drafts, self.applied = workspace, drafts, applied
+        ids = count(1)
+        # A new file that is empty still needs a hunk to accept.
+        self._hunks = {
+            draft.path: {
+                next(ids): hunk
+                for hunk in hunks.diff(draft.base or "", draft.text or "") or [Hunk(0, (), ())]
+            }
+            for draft in drafts
+        }
+
+    async def files(self) -> list[asks.FileReview]:
+        """Each hunk at the place where it now falls."""
+        return [self._describe(draft, await self._workspace.read(draft.path)) for draft in self.drafts]
+
+    def all(self, *, accept: bool) -> dict[int, asks.HunkAnswer]:
+        return {id: asks.HunkAnswer(id, accept) for of_file in self._hunks.values() for id in of_file}
+
+    async def outcome(self, draft: Draft, answers: Mapping[int, asks.HunkAnswer]) -> Outcome:
+        current = await self._workspace.read(draft.path)
+        made, remarks, untouched = [], [], True
+        for id, hunk, collides in self._moves(draft, current):
+            answer = answers.get(id, asks.HunkAnswer(id))
+            fate, move = None if answer.accept else "rejected", answer.accept != self.applied
+            if answer.accept and answer.new is not None:
+                shown = self._hunks[draft.path][id].new
+                if (edited := _edited(shown, hunk.old, answer.new)) != shown:
+                    hunk, move = structs.replace(hunk, new=edited), True
+                    fate = "rewritten by the user as:\n" + "\n".join(answer.new) + "\n"
+            if move and collides:
+                fate, move = "left alone, because the user changed those lines meanwhile", False
+            if move:
+                made.append(hunk)
+            untouched = untouched and not fate
+            if fate or answer.comment:
+                comment = f" The user says: {answer.comment}" if answer.comment else ""
+                remarks.append(f"The change at line {hunk.start + 1} was {fate or 'accepted'}.{comment}")
+
+        text = current.text if current else None
+        if made:
+            text = hunks.apply(text or "", made)
+            if not text and (draft.base if self.applied else draft.text) is None:
+                text = None
+        return Outcome(draft.path, current, text, made, remarks, untouched and text == draft.text)
+
+    def _moves(self, draft: Draft, current: Content | None) -> Iterator[tuple[int, Hunk, bool]]:
+        """What taking each hunk (or taking it back) would do to the current text, and whether it collides."""
+        of_file = self._hunks[draft.path]
+        moves, origin = list(of_file.values()), draft.base
+        if self.applied:
+            moves, origin = list(_inverted(moves)), draft.text
+        came_or_went = (origin is None) != (current is None)
+        text = current.text if current else ""
+        if origin and current and (restyled := _restyled(moves, origin, text)):
+            moves, origin = restyled
+        for id, (hunk, collides) in zip(of_file, hunks.rebase(moves, origin or "", text), strict=True):
+            yield id, hunk, collides or came_or_went
+
+    def _describe(self, draft: Draft, current: Content | None) -> asks.FileReview:
+        name, proposed = (
+            escaped(self._workspace.name(draft.path)).replace("\n", "\\n"),
+            self._hunks[draft.path],
+        )
+        moves = list(self._moves(draft, current))
+        if self.applied:
+            diff = hunks.unified(draft.base or "", list(proposed.values()), name)
+        else:
+            diff = hunks.unified(current.text if current else "", [hunk for _, hunk, _ in moves], name)
+        shown = [
+            asks.Hunk(id, hunk.start + 1, _bare(proposed[id].old), _bare(proposed[id].new), collides)
+            for id, hunk, collides in moves
+        ]
+        return asks.FileReview(
+            str(draft.path), name, readable(diff), shown, draft.base is None, draft.text is None
+        )
+
+
+def readable(diff: str) -> str:
+    return escaped(diff.replace("\r\n", "\n").replace(f"\n {edits.BOM}", "\n "))
+
+
+def _restyled(moves: list[Hunk], origin: str, current: str) -> tuple[list[Hunk], str] | None:
+    """A keystroke turns a CRLF or BOM file into a buffer that may have neither; a save turns it back."""
+    bom, crlf = current.startswith(edits.BOM), "\r\n" in current
+    if (bom, crlf) == (origin.startswith(edits.BOM), "\r\n" in origin):
+        return None
+
+    def styled(lines: Sequence[str], first: bool) -> tuple[str, ...]:
+        text = "".join(lines).removeprefix(edits.BOM)
+        if crlf != ("\r\n" in origin):
+            text = text.replace("\r\n", "\n").replace("\n", "\r\n" if crlf else "\n")
+        return tuple(split_lines(edits.BOM * (bom and first and bool(text)) + text))
+
+    restyled = [
+        Hunk(h.start, styled(h.old, not h.start), styled(h.new, not h.start and bool(h.old))) for h in moves
+    ]
+    return restyled, "".join(styled([origin], True))
+
+
+def _inverted(forward: list[Hunk]) -> Iterator[Hunk]:
+    shift = 0
+    for hunk in forward:
+        yield Hunk(hunk.start + shift, hunk.new, hunk.old)
+        shift += len(hunk.new) - len(hunk.old)
+
+
+def _bare(lines: Sequence[str]) -> list[str]:
+    return [edits.as_shown(line).removesuffix("\n") for line in lines]
+
+
+def _edited(shown: tuple[str, ...], replaced: tuple[str, ...], lines: list[str]) -> tuple[str, ...]:
+    model = "".join(shown or replaced)
+    text = "".join(line + "\n" for line in lines)
+    if model and not model.endswith("\n"):
+        text = text.removesuffix("\n")
+    return tuple(split_lines(edits.overwrite(model, text)))

@@ -1,0 +1,46 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.model import ScriptedModel
+from tests.support.world import World
+
+pytest.register_assert_rewrite("tests.support.client")
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def model():
+    scripted = ScriptedModel()
+    yield scripted
+    scripted.close()
+
+
+@pytest.fixture
+def world(tmp_path, model):
+    return World(tmp_path, model)
+
+
+@pytest.fixture
+async def connect(world):
+    """Starts a server, and opens the chat `main` with the given parameters."""
+    from tests.support.client import Client
+
+    clients = []
+
+    async def start(**options):
+        clients.append(Client(world))
+        return await clients[-1].start(**options)
+
+    yield start
+    for client in clients:
+        await client.stop()
+    assert not (world.home / "errors.log").exists(), (world.home / "errors.log").read_text()
+
+
+@pytest.fixture
+async def client(connect):
+    return await connect()

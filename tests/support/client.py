@@ -1,0 +1,184 @@
+"""A small editor, on pytest-lsp's client, that talks to the real `codemeld serve`."""
+
+import asyncio
+from pathlib import Path
+
+import pytest_lsp
+from lsprotocol import types
+from pygls.protocol import (
+    JsonRPCNotification,
+    JsonRPCRequestMessage,
+    JsonRPCResponseMessage,
+    default_converter,
+)
+from pygls.uris import to_fs_path
+
+from tests.support.world import CODEMELD
+
+PATIENCE_S = 60
+
+
+def _converter():
+    """Keeps codemeld's own payloads as dictionaries."""
+    converter = default_converter()
+    for message in (JsonRPCNotification, JsonRPCRequestMessage, JsonRPCResponseMessage):
+        converter.register_structure_hook(message, lambda fields, kind: kind(**fields))
+    return converter
+
+
+class Client:
+    """Has one chat, `main`, unless told otherwise. Positions are in UTF-16."""
+
+    def __init__(self, world):
+        self.world = world
+        self.events = []
+        self.buffers, self.versions = {}, {}  # by URI
+        self.applied, self.saves = [], []
+        self.problems, self.places = [], []
+        self.before_apply = lambda: None  # lets a test type at the worst moment
+        self._taken = 0
+        self._arrived = asyncio.Event()
+        self.lsp = pytest_lsp.LanguageClient(converter_factory=_converter)
+        handlers = {
+            "codemeld/event": self._event,
+            "workspace/applyEdit": self._apply,
+            "codemeld/save": self._save,
+            "codemeld/diagnostics": lambda _: {"problems": self.problems},
+            "codemeld/navigate": lambda _: {"places": self.places},
+        }
+        for method, handler in handlers.items():
+            self.lsp.protocol.fm.add_builtin_feature(method, handler)
+
+    async def start(self, *, diagnostics=False, **opening):
+        await self.lsp.start_io(CODEMELD, "serve", env=self.world.env, cwd=self.world.folder)
+        abilities = {"codemeld": {"save": True, "diagnostics": diagnostics, "navigate": True}}
+        params = types.InitializeParams(
+            types.ClientCapabilities(experimental=abilities), root_uri=self.world.root.as_uri()
+        )
+        self.initialized = await self.lsp.initialize_session(params)
+        await self.request("open", **opening)
+        return self
+
+    async def stop(self):
+        if self.lsp._server and self.lsp._server.returncode is None:
+            await self.lsp.shutdown_session()
+        await self.lsp.stop()
+
+    async def request(self, name, /, **params):
+        return await self.lsp.protocol.send_request_async(f"codemeld/{name}", {"chat": "main", **params})
+
+    async def prompt(self, text="Do it.", **params):
+        await self.request("prompt", text=text, **params)
+
+    async def answer(self, ask, choice, **params):
+        return await self.request("answer", id=ask["id"], choice=choice, **params)
+
+    async def next(self, event_type, /, **fields):
+        """The next event of this type, with these fields, after the one that was last returned."""
+        async with asyncio.timeout(PATIENCE_S):
+            while True:
+                while self._taken < len(self.events):
+                    event = self.events[self._taken]
+                    self._taken += 1
+                    if event["type"] == event_type and fields.items() <= event.items():
+                        return event
+                    assert event["type"] != "ask" or event_type != "turn_end", f"unexpected question: {event}"
+                    assert event["type"] != "turn_end" or event_type != "ask", (
+                        f"nothing was asked: {self.events[-4:]}"
+                    )
+                self._arrived.clear()
+                await self._arrived.wait()
+
+    async def turn(self, *steps, answers=(), text="Do it.", **params):
+        """Script the model, prompt, give these answers in order, and wait until the chat is idle."""
+        self.world.model.script(*steps)
+        await self.prompt(text, **params)
+        for choice in answers:
+            await self.answer(await self.next("ask"), choice)
+        return await self.finish()
+
+    async def finish(self):
+        end = await self.next("turn_end")
+        await self.idle()
+        return end
+
+    async def idle(self):
+        while (await self.next("status")).get("busy"):
+            pass
+
+    async def command(self, text):
+        """Run a slash command, and return the text of its notice."""
+        await self.prompt(text)
+        return (await self.next("notice"))["text"]
+
+    def all(self, event_type):
+        return [event for event in self.events if event["type"] == event_type]
+
+    def open(self, name, text=None):
+        """Open a buffer, with the file's text or with unsaved `text`."""
+        uri = self.uri(name)
+        self.buffers[uri], self.versions[uri] = self.world.read(name) if text is None else text, 1
+        item = types.TextDocumentItem(uri, "text", 1, self.buffers[uri])
+        self.lsp.text_document_did_open(types.DidOpenTextDocumentParams(item))
+
+    def type(self, name, old, new):
+        """Replace the first `old` in the buffer, as one incremental change."""
+        uri = self.uri(name)
+        start = self.buffers[uri].index(old)
+        self._change(uri, start, start + len(old), new)
+
+    def save(self, name):
+        self._write(self.uri(name))
+
+    def text(self, name):
+        return self.buffers[self.uri(name)]
+
+    def uri(self, name):
+        return (self.world.root / name).as_uri()
+
+    def _event(self, params):
+        self.events.append({**params["event"], "chat": params["chat"]})
+        self._arrived.set()
+
+    def _change(self, uri, start, end, new):
+        text = self.buffers[uri]
+        span = types.Range(_position(text, start), _position(text, end))
+        self.buffers[uri] = text[:start] + new + text[end:]
+        self.versions[uri] += 1
+        document = types.VersionedTextDocumentIdentifier(self.versions[uri], uri)
+        change = types.TextDocumentContentChangePartial(span, new)
+        self.lsp.text_document_did_change(types.DidChangeTextDocumentParams(document, [change]))
+
+    def _apply(self, params):
+        self.before_apply()
+        (change,) = params.edit.document_changes
+        uri = change.text_document.uri
+        if change.text_document.version != self.versions[uri]:
+            return types.ApplyWorkspaceEditResult(False)
+        self.applied.append(change.edits)
+        for edit in reversed(change.edits):
+            text = self.buffers[uri]
+            self._change(uri, _offset(text, edit.range.start), _offset(text, edit.range.end), edit.new_text)
+        return types.ApplyWorkspaceEditResult(True)
+
+    def _save(self, params):
+        if params["version"] != self.versions[params["uri"]]:
+            return {}
+        self.saves.append(params["uri"])
+        self._write(params["uri"])
+        return {"done": True}
+
+    def _write(self, uri):
+        Path(to_fs_path(uri)).write_bytes(self.buffers[uri].encode())
+        self.lsp.text_document_did_save(types.DidSaveTextDocumentParams(types.TextDocumentIdentifier(uri)))
+
+
+def _position(text, offset):
+    before = text[:offset]
+    return types.Position(before.count("\n"), len(before.rpartition("\n")[2].encode("utf-16-le")) // 2)
+
+
+def _offset(text, position):
+    lines = text.split("\n")
+    start = sum(len(line) + 1 for line in lines[: position.line])
+    return start + len(lines[position.line].encode("utf-16-le")[: 2 * position.character].decode("utf-16-le"))
