@@ -1,5 +1,7 @@
 """The connections to providers: kept alive, through the user's proxy, and never redirected."""
 
+# ruff: noqa: E402
+
 import asyncio
 import ssl
 import sys
@@ -48,8 +50,8 @@ class Http:
             if 300 <= response.status_code < 400:
                 target = response.headers.get("location", "another address").partition("?")[0]
                 raise ProviderError(
-                    f"{host_of(url)} redirects to {target}. No redirect is followed, since it would take your "
-                    "key along. If you trust that address, put it in the settings."
+                    f"{host_of(url)} redirects to {target}, and no redirect is followed. "
+                    "If you trust that address, put it in the settings."
                 )
             if not response.is_success:
                 raise Refusal(await _up_to(MAX_ERROR_BYTES, chunks), response.status_code, response.headers)

@@ -183,7 +183,6 @@ class Providers:
         self._all = all_providers(settings)
         keys = [provider.api_key for provider in self._all.values()]
         keys += (entry.api_key for entry in settings.provider.values())  # also one that a variable overrides
-        keys += settings.web_research.exa_api_key, settings.web_research.tavily_api_key
         self._keys = frozenset(word for key in keys for word in (key or "").split() if is_secret(word))
         self._key_variables = KEY_VARIABLES | {n for n, value in os.environ.items() if value in self._keys}
 
