@@ -1,5 +1,6 @@
 """The server's end of a spawner, which is started on first use and again if it dies."""
 
+import asyncio
 import os
 import socket
 import subprocess
@@ -7,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from codemeld.errors import Failure
 from codemeld.sandbox.process import Process
 from codemeld.sandbox.spawner import wire
 
@@ -24,6 +26,8 @@ class Launcher:
     def __init__(self, *, namespaces: bool) -> None:
         """A spawner with `namespaces` lives in a user namespace, and so runs only confined commands."""
         self.namespaces = namespaces
+        self._networks: dict[str, int] = {}
+        self._making_network = asyncio.Lock()
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
     def prepare(self) -> socket.socket:
@@ -59,8 +63,33 @@ class Launcher:
             os.close(writing)
         return process
 
+    async def private_network(self, session: str) -> int:
+        """The session's network, which has only loopback. It does not survive its spawner."""
+        async with self._making_network:
+            self.prepare()
+            if session not in self._networks:
+                self._networks[session] = await self._make_network()
+            return self._networks[session]
+
+    def forget(self, session: str) -> None:
+        if session in self._networks:
+            os.close(self._networks.pop(session))
+
+    async def _make_network(self) -> int:
+        ours, theirs = socket.socketpair()
+        with ours:
+            with theirs:
+                socket.send_fds(self.prepare(), [wire.NETWORK], [theirs.fileno()])
+            answer, descriptors = await asyncio.to_thread(wire.receive_descriptors, ours, 1 << 16)
+        if not descriptors:
+            _, why = wire.unpack(bytearray(answer)) or (None, "the process that starts commands ended")
+            raise Failure(why)
+        return descriptors[0]
+
     def close(self) -> None:
         """Keepers do not depend on their spawner, so running commands go on."""
+        for session in list(self._networks):
+            self.forget(session)
         if self._running:
             spawner, requests = self._running
             self._running = None

@@ -4,7 +4,7 @@ import asyncio
 import os
 import socket
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from codemeld.errors import Failure
@@ -12,6 +12,7 @@ from codemeld.sandbox.spawner import wire
 
 CHUNK = 1 << 16
 KILLED = 137
+KILL_TIMEOUT_S = 5  # a process that waits on a dead disk dies only when the disk answers
 
 
 async def _nothing_to_report() -> list[str]:
@@ -24,13 +25,16 @@ class Process:
     def __init__(self, control: socket.socket, output: int) -> None:
         self.notes: list[str] = []  # for the model and the user, complete after `wait`
         self.may_change: Callable[[str], bool] = lambda _: False
-        self.inspect: Callable[[], Awaitable[list[str]]] = _nothing_to_report  # runs once it has exited
+        self.inspect: Callable[[], Awaitable[list[str]]] = _nothing_to_report
+        self.until_gone = ExitStack()
+        self.late_notes: list[str] = []  # about what it left running
         self.left_some_running = False
         self._loop = asyncio.get_running_loop()
-        self.gone = self._loop.create_future()  # done when nothing of the command is left
+        self._hung_up = self._loop.create_future()
+        self.gone = self._loop.create_task(self._see_out())  # done when nothing of the command is left
         self._started: asyncio.Future[str | None] = self._loop.create_future()
         self._status: asyncio.Future[int] = self._loop.create_future()
-        self._inspection: asyncio.Future[None] | None = None
+        self._inspected = self._loop.create_future()
         self._control, self._received = control, bytearray()
         self._output: int | None = output
         self._last_output = b""
@@ -46,7 +50,7 @@ class Process:
             if why := await asyncio.shield(self._started):
                 raise Failure(f"The command was not run: {why}")
         except BaseException:
-            self._hang_up()
+            await self.kill()
             raise
 
     async def read(self) -> bytes:
@@ -68,19 +72,27 @@ class Process:
 
     async def wait(self) -> int:
         """The exit status as a shell gives it: 128 and up for a signal."""
-        status = await asyncio.shield(self._status)
-        if self._inspection:
-            await asyncio.shield(self._inspection)
-        return status
+        await asyncio.shield(self._inspected)
+        return self._status.result()
 
     async def kill(self) -> None:
-        self._hang_up()
-        await asyncio.shield(self.gone)
-        await self.wait()
-
-    def _hang_up(self) -> None:
         with suppress(OSError):
             self._control.shutdown(socket.SHUT_WR)
+        await asyncio.wait([self._hung_up], timeout=KILL_TIMEOUT_S)
+        if not self._hung_up.done():
+            self._keeper_left()
+        await asyncio.shield(self.gone)
+
+    async def _see_out(self) -> None:
+        with self.until_gone:
+            try:
+                await asyncio.shield(self._status)
+                self.notes += await self.inspect()
+            finally:
+                self._inspected.set_result(None)
+            await asyncio.shield(self._hung_up)
+            if self.left_some_running:
+                self.late_notes += await self.inspect()
 
     def _hear(self) -> None:
         try:
@@ -95,7 +107,7 @@ class Process:
             if kind in (wire.STARTED, wire.FAILED):
                 self._started.set_result(value)
             elif kind == wire.NOTE:
-                self.notes.append(value)
+                (self.late_notes if self._status.done() else self.notes).append(value)
             elif kind == wire.MAY_CHANGE:
                 with suppress(OSError):
                     self._control.send(wire.pack(self.may_change(value)))
@@ -111,7 +123,6 @@ class Process:
         self._loop.add_reader(self._output, self._drain)  # a full pipe would stall those left running
         self._status.set_result(status)
         self._readable.set()
-        self._inspection = self._loop.create_task(self._inspect())
 
     def _drain(self) -> bytes:
         assert self._output is not None
@@ -121,9 +132,6 @@ class Process:
         except BlockingIOError:
             return b""
         return rest
-
-    async def _inspect(self) -> None:
-        self.notes += await self.inspect()
 
     def _keeper_left(self) -> None:
         assert self._output is not None
@@ -136,4 +144,4 @@ class Process:
         self._control.close()
         os.close(self._output)
         self._output = None
-        self.gone.set_result(None)
+        self._hung_up.set_result(None)

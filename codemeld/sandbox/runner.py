@@ -1,36 +1,59 @@
 """Runs commands, confined or not, and sees that none outlives its session."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+import sys
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from importlib import import_module
+from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from codemeld.errors import Failure
+from msgspec import Struct
+
+from codemeld.errors import Failure, explain
 from codemeld.sandbox import environment, temp
 from codemeld.sandbox.boundary import Boundary, Support
 from codemeld.sandbox.launcher import Launcher
 from codemeld.sandbox.process import Process
 
+if TYPE_CHECKING:
+    from codemeld.sandbox.pool import Pool
+    from codemeld.sandbox.tiers import ProtectedNow, Tier
+
 __all__ = ["Boundary", "Process", "Runner", "Support"]
+
+START_DELAY_S = 0.1  # a run that is over by then never pays for the self-test
+
+
+class _Session(Struct):
+    name: str  # of its temporary folder; short, since socket paths in it must be
+    running: set[Process] = set()
+    unsaid: list[str] = []  # notes on what earlier commands left running
 
 
 class Runner:
     def __init__(self, root: Path, home: Path) -> None:
         self.known: Support | None = None
+        self._root, self._home = root, home
         self._temp = temp.Temp(root, home)
-        self._plain = Launcher(namespaces=False)
-        self._running: dict[Process, str] = {}
+        self._plain, self._isolated = Launcher(namespaces=False), Launcher(namespaces=True)
+        self._sessions: dict[str, _Session] = {}
+        self._serial = count(1)
+        self._timer: asyncio.TimerHandle | None = None
+        self._testing: asyncio.Task[Support] | None = None
+        self._confining: tuple[Tier, Pool] | None = None
 
     def start(self) -> None:
-        self.known = Support("unavailable", "this build cannot confine commands")
+        """Soon, and in the background: start the spawner, test the sandbox, and clear up after any crash."""
+        self._timer = self._timer or asyncio.get_running_loop().call_later(START_DELAY_S, self._test)
 
     async def support(self) -> Support:
-        self.start()
-        assert self.known
-        return self.known
+        return self.known or await asyncio.shield(self._test())
 
     def temp_folder(self, session: str) -> Path:
         """Only the server writes here. Commands read it, and write in folders below it."""
-        folder = self._temp.folder / session
+        folder = self._temp.folder / self._session(session).name
         folder.mkdir(exist_ok=True)
         return folder
 
@@ -44,21 +67,98 @@ class Runner:
         pass_env: Collection[str],
         secret_env: Collection[str],
         env: Mapping[str, str] = {},
-        protected_now: Callable[[], Awaitable[Sequence[Path]]] | None = None,
+        protected_now: "ProtectedNow | None" = None,
     ) -> Process:
-        if boundary:
-            raise Failure("The sandbox is unavailable.")
-        variables = environment.unconfined(pass_env, secret_env) | {"PWD": str(folder), **env}
-        process = self._plain.keeper()
-        self._running[process] = session
-        process.gone.add_done_callback(lambda _: self._running.pop(process))
-        await process.begin((list(argv), variables, str(folder), None))
+        """`protected_now` lists the project's protected paths, to find those that the command created."""
+        given = {"PWD": str(folder), **env}
+        try:
+            if boundary is None:
+                process = self._plain.keeper()
+                variables = environment.unconfined(pass_env, secret_env) | given
+                await process.begin((list(argv), variables, str(folder), None))
+            else:
+                tier, pool = await self._tier_for(boundary)
+                name = "tmp" if boundary.writable else f"scratch-{next(self._serial)}"
+                (private := self.temp_folder(session) / name).mkdir(exist_ok=True)
+                variables = environment.confined(pass_env, secret_env, str(private), network=boundary.network)
+                process = await tier.start(
+                    argv, variables | given, folder, boundary, session, pool, protected_now
+                )
+                if not boundary.writable:
+                    process.until_gone.callback(temp.remove, private)
+        except OSError as error:
+            raise Failure(f"The command was not run: {explain(error)}") from None
+        self._adopt(process, self._session(session))
         return process
 
     async def end_session(self, session: str) -> None:
-        await asyncio.gather(*(p.kill() for p, owner in self._running.items() if owner == session))
+        if ended := self._sessions.pop(session, None):
+            await asyncio.gather(*(process.kill() for process in ended.running), return_exceptions=True)
+            self._isolated.forget(session)
+            if self._temp.made:
+                await asyncio.to_thread(temp.remove, self._temp.folder / ended.name)
 
     async def aclose(self) -> None:
-        await asyncio.gather(*(process.kill() for process in self._running))
+        if self._timer:
+            self._timer.cancel()
+        if self._testing:
+            self._testing.cancel()
+            await asyncio.wait([self._testing])
+        running = [process for session in self._sessions.values() for process in session.running]
+        await asyncio.gather(*(process.kill() for process in running), return_exceptions=True)
         self._plain.close()
+        self._isolated.close()
+        if self._confining:
+            self._confining[1].close()
         self._temp.close()
+
+    def _session(self, session: str) -> _Session:
+        if session not in self._sessions:
+            self._sessions[session] = _Session(str(next(self._serial)))
+        return self._sessions[session]
+
+    @staticmethod
+    def _adopt(process: Process, session: _Session) -> None:
+        def forget(_: object) -> None:
+            session.running.discard(process)
+            session.unsaid += (f"About an earlier command: {note}" for note in process.late_notes)
+
+        process.notes += session.unsaid
+        session.unsaid.clear()
+        session.running.add(process)
+        process.gone.add_done_callback(forget)
+
+    async def _tier_for(self, boundary: Boundary) -> "tuple[Tier, Pool]":
+        support = await self.support()
+        if not self._confining or (boundary.writable and not support.can_write):
+            raise Failure(f"The command was not run: the sandbox is unavailable ({support.reason}).")
+        return self._confining
+
+    def _test(self) -> asyncio.Task[Support]:
+        self._testing = self._testing or asyncio.create_task(self._find_support())
+        return self._testing
+
+    async def _find_support(self) -> Support:
+        try:
+            if sys.platform != "linux":
+                raise Failure("the sandbox needs Linux")
+            self._isolated.prepare()  # it starts while we import
+            await asyncio.to_thread(import_module, "codemeld.sandbox.self_test")
+            from codemeld.sandbox import placeholders, self_test
+            from codemeld.sandbox.pool import Pool
+
+            support, tier = await self_test.choose(self._root, self._temp.folder, self._isolated, self._plain)
+            pool = Pool(self._root, [self._temp.parent(), self._home])
+            self._confining = (tier, pool) if tier else None
+            placeholders.sweep(self._root)
+            with suppress(OSError):
+                await asyncio.to_thread(pool.sweep)
+                await asyncio.to_thread(temp.sweep, self._temp.parent(), temp.PREFIX)
+        except (Failure, OSError) as error:
+            support = Support("unavailable", explain(error))
+        except (ImportError, RuntimeError) as error:  # as when libseccomp is not installed
+            support = Support("unavailable", str(error))
+        if support.tier != "namespaces":
+            self._isolated.close()
+        self.known = support
+        return support

@@ -7,19 +7,22 @@ from pathlib import Path
 
 from codemeld.errors import Failure
 
+PREFIX = "codemeld-"
+_MARK = ".locked-while-in-use"
+
 
 class Temp:
     def __init__(self, root: Path, home: Path) -> None:
         self._avoided = (root, home)
-        self._made: tuple[Path, int] | None = None
+        self.made: tuple[Path, int] | None = None
 
     @property
     def folder(self) -> Path:
-        if self._made and not self._made[0].is_dir():  # the system tidied up under a long session
+        if self.made and not self.made[0].is_dir():  # the system tidied up under a long session
             self.close()
-        if not self._made:
-            self._made = make_locked(self.parent(), "codemeld-")
-        return self._made[0]
+        if not self.made:
+            self.made = make_locked(self.parent(), PREFIX)
+        return self.made[0]
 
     def parent(self) -> Path:
         for name in (os.environ.get("TMPDIR"), "/tmp", "/var/tmp"):
@@ -30,10 +33,10 @@ class Temp:
         raise Failure("There is no temporary folder outside the project. Set TMPDIR to one.")
 
     def close(self) -> None:
-        if self._made:
-            remove(self._made[0])
-            os.close(self._made[1])
-            self._made = None
+        if self.made:
+            remove(self.made[0])
+            os.close(self.made[1])
+            self.made = None
 
 
 def make_locked(parent: Path, prefix: str) -> tuple[Path, int]:
@@ -48,7 +51,19 @@ def make_locked(parent: Path, prefix: str) -> tuple[Path, int]:
     return folder, lock
 
 
-_MARK = ".locked-while-in-use"
+def sweep(parent: Path, prefix: str) -> None:
+    """Remove the folders of `make_locked` that a crash left behind."""
+    import fcntl
+
+    for folder in parent.glob(prefix + "[0-9a-f]" * 12):
+        with suppress(OSError):
+            lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+            try:
+                if os.fstat(lock).st_uid == os.geteuid() and (folder / _MARK).exists():
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    remove(folder)
+            finally:
+                os.close(lock)
 
 
 def remove(folder: str | Path) -> None:
@@ -57,8 +72,8 @@ def remove(folder: str | Path) -> None:
 
     shutil.rmtree(folder, ignore_errors=True)
     if os.path.lexists(folder):
-        with suppress(OSError):
-            os.chmod(folder, stat.S_IRWXU)
+        with suppress(OSError, ValueError, NotImplementedError):
+            os.chmod(folder, stat.S_IRWXU, follow_symlinks=False)
             for _, names, _, parent in os.fwalk(folder):
                 for name in names:
                     with suppress(OSError, ValueError, NotImplementedError):

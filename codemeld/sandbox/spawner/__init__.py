@@ -1,5 +1,8 @@
 """The small process that starts every command, so that the server, with its keys, never forks one.
 
-The spawner forks a keeper for each command. The keeper builds the walls, starts the program, reports its
-end, and kills all that is left once the server hangs up. Nothing here imports the rest of codemeld.
+The spawner forks a keeper for each command. The keeper raises the walls, starts the program, reports its
+end, and kills all that is left once the server hangs up.
+
+Its size is paid for in every fork, so nothing here imports the rest of codemeld, nor `typing`, `enum`,
+`re` or the modules that need them.
 """

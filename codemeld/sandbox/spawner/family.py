@@ -2,8 +2,12 @@
 
 import os
 import sys
-from collections.abc import Collection
-from signal import SIGKILL
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal as signal
+else:
+    import _signal as signal  # the same, less its enums
 
 if sys.platform == "linux":
     from codemeld.sandbox.spawner import linux
@@ -14,7 +18,7 @@ def adopt_orphans() -> None:
         linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
 
 
-def descendants(sparing: Collection[int] = ()) -> dict[int, int]:
+def descendants(sparing: frozenset[int] = frozenset()) -> dict[int, int]:
     """Each living descendant, with its process group. Those in `sparing` are left out, with their own."""
     children: dict[int, list[tuple[int, int]]] = {}
     for name in os.listdir("/proc") if sys.platform == "linux" else ():
@@ -33,7 +37,7 @@ def descendants(sparing: Collection[int] = ()) -> dict[int, int]:
 
 def kill(pid: int) -> bool:
     try:
-        os.kill(pid, SIGKILL)
+        os.kill(pid, signal.SIGKILL)
     except (ProcessLookupError, PermissionError):  # gone, or started through sudo
         return False
     return True
@@ -49,3 +53,12 @@ def reap() -> tuple[dict[int, int], bool]:
     except ChildProcessError:
         return ended, False
     return ended, True
+
+
+def wake_on_child_exit() -> int:
+    """A descriptor that becomes readable whenever a child ends."""
+    woken, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    return woken

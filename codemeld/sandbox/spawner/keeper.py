@@ -1,38 +1,51 @@
 """One command, from its start until nothing that it started is left."""
 
+from __future__ import annotations
+
 import os
 import select
-from collections.abc import Callable
-from signal import SIGCHLD, SIGKILL, SIGPIPE, SIGXFSZ, set_wakeup_fd, signal
+import sys
 
 from codemeld.sandbox.spawner import family, wire
+from codemeld.sandbox.spawner.family import signal
+
+if sys.platform == "linux":
+    from codemeld.sandbox.spawner import probe
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 
 class Keeper:
     def __init__(self, control: int, output: int) -> None:
-        self.control, self._output = control, output
-        self._argv, self._environment, self.folder, self.walls = wire.receive(control)
+        self._control, self._output = control, output
+        self._argv, self._environment, self._folder, self.walls = wire.receive(control)
         self._poll = select.poll()
-        self._handlers: dict[int, Callable[[], bool]] = {}
+        self._handlers: dict[int, Callable[[int], bool]] = {}
         self._program = 0  # its process id, until its end is reported
-        self._woken, wake = os.pipe()
-        os.set_blocking(wake, False)
-        set_wakeup_fd(wake, warn_on_full_buffer=False)
-        signal(SIGCHLD, lambda *_: None)
+        self._woken = family.wake_on_child_exit()
         self.watch(self._woken, self._child_ended)
-        self.watch(control, lambda: False)
+        self.watch(control, lambda _: False)
 
-    def watch(self, descriptor: int, handler: Callable[[], bool], events: int = select.POLLIN) -> None:
-        """The command is killed when a handler returns False."""
+    def watch(self, descriptor: int, handler: Callable[[int], bool], events: int = select.POLLIN) -> None:
+        """The handler gets the events. The command is killed when one returns False."""
         self._poll.register(descriptor, events)
         self._handlers[descriptor] = handler
 
-    def unwatch(self, descriptor: int) -> None:
-        self._poll.unregister(descriptor)
+    def note(self, sentence: str) -> None:
+        wire.send(self._control, wire.NOTE, sentence)
+
+    def may_change(self, path: str) -> bool:
+        """Only the server knows the patterns."""
+        wire.send(self._control, wire.MAY_CHANGE, path)
+        return bool(wire.receive(self._control))
 
     def launch(self) -> int:
-        """Start the program, in a session of its own and so without a terminal."""
-        os.chdir(self.folder)
+        """Start the program, in a session of its own and so without a terminal. No program is the probe."""
+        os.chdir(self._folder)
+        if not self._argv:
+            return probe.start(self._environment, self._output)
         os.putenv("PATH", self._environment.get("PATH", os.defpath))
         return os.posix_spawnp(
             self._argv[0],
@@ -40,31 +53,38 @@ class Keeper:
             self._environment,
             file_actions=[(os.POSIX_SPAWN_DUP2, self._output, 1), (os.POSIX_SPAWN_DUP2, self._output, 2)],
             setsid=True,
-            setsigdef=(SIGPIPE, SIGXFSZ),
+            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
         )
 
     def keep(self, program: int) -> None:
         self._program = program
         try:
-            wire.send(self.control, wire.STARTED)
-            while all(self._handlers[descriptor]() for descriptor, _ in self._poll.poll()):
+            wire.send(self._control, wire.STARTED)
+            while all(self._handlers[descriptor](events) for descriptor, events in self._poll.poll()):
                 pass
         finally:
             self._kill_all()
 
-    def _child_ended(self) -> bool:
+    def _child_ended(self, _: int) -> bool:
         os.read(self._woken, 4096)
         ended, any_left = family.reap()
         if self._program in ended:
-            wire.send(self.control, wire.EXITED, (ended[self._program], any_left))
-            self._program = 0
+            status, self._program = ended[self._program], 0
+            wire.send(self._control, wire.EXITED, (status, any_left))
         return any_left
 
     def _kill_all(self) -> None:
         if self._program:
             family.kill(-self._program)
-        while family.reap()[1] and sum(map(family.kill, family.descendants())):
+        # Process 1 of a namespace reaches all of it at once, which no chain of forks can outrun.
+        while family.reap()[1] and sum(map(family.kill, [-1] if os.getpid() == 1 else family.descendants())):
             if select.select([self._woken], [], [], 0.01)[0]:
                 os.read(self._woken, 4096)
         if self._program:
-            wire.send(self.control, wire.EXITED, (128 + SIGKILL, False))
+            wire.send(self._control, wire.EXITED, (128 + signal.SIGKILL, False))
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error)

@@ -1,26 +1,108 @@
 """The system calls that Python's standard library lacks. Each raises OSError."""
 
 import ctypes
+import errno
 import os
-from typing import Any
+import resource
+import struct
 
-PR_SET_DUMPABLE = 4
-PR_SET_CHILD_SUBREAPER = 36
+CLONE_NEWNS, CLONE_NEWIPC, CLONE_NEWUSER, CLONE_NEWPID, CLONE_NEWNET = (1 << n for n in (17, 27, 28, 29, 30))
+PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 4, 36, 38
+CAP_DAC_OVERRIDE, CAP_FOWNER = 1 << 1, 1 << 3
+AT_FDCWD, AT_SYMLINK_NOFOLLOW, AT_REMOVEDIR, AT_EMPTY_PATH, AT_RECURSIVE = -100, 0x100, 0x200, 0x1000, 0x8000
+RENAME_NOREPLACE = 1
 
-_libc = ctypes.CDLL(None, use_errno=True)
+# Calls added since Linux 5.1 have one number everywhere.
+_NUMBERS = {
+    "open_tree": 428,
+    "move_mount": 429,
+    "mount_setattr": 442,
+    "landlock_add_rule": 445,
+    "landlock_restrict_self": 446,
+    **{
+        "x86_64": {"clone": 56, "capget": 125, "capset": 126, "renameat2": 316, "seccomp": 317},
+        "aarch64": {"clone": 220, "capget": 90, "capset": 91, "renameat2": 276, "seccomp": 277},
+    }.get(os.uname().machine, {}),
+}
+_LIMITS = {resource.RLIMIT_CORE: 0, resource.RLIMIT_NOFILE: 4096, resource.RLIMIT_FSIZE: 4 << 30}
+
+_libc = ctypes.PyDLL(None, use_errno=True)
+# Looked up once, in the spawner, and not again in every keeper.
+_FUNCTIONS = {
+    name: _libc[name] for name in ("syscall", "prctl", "mount", "setns", "unshare", "ioctl", "utimensat")
+}
+
+Argument = int | str | bytes | bytearray | None
 
 
-def checked(result: int, name: str) -> int:
+def call(name: str, *arguments: Argument) -> int:
+    words = [_word(argument) for argument in arguments]
+    if name in _FUNCTIONS:
+        result: int = _FUNCTIONS[name](*words)
+    else:
+        result = _FUNCTIONS["syscall"](ctypes.c_long(_NUMBERS[name]), *words)
     if result < 0:
         number = ctypes.get_errno()
-        raise OSError(number, os.strerror(number), name)
+        paths = (argument for argument in arguments if isinstance(argument, str) and "/" in argument)
+        raise OSError(number, os.strerror(number), " ".join((name, *paths)))
     return result
 
 
-def _words(arguments: tuple[Any, ...]) -> list[Any]:
-    """Variadic functions read whole registers."""
-    return [ctypes.c_long(value) if isinstance(value, int) else value for value in arguments]
+def _word(argument: Argument) -> object:
+    if isinstance(argument, int):
+        return ctypes.c_long(argument)  # variadic functions read whole registers
+    if isinstance(argument, bytearray):
+        return ctypes.byref(ctypes.c_char.from_buffer(argument))
+    return os.fsencode(argument) if isinstance(argument, str) else argument
 
 
 def prctl(option: int, value: int) -> None:
-    checked(_libc.prctl(*_words((option, value, 0, 0, 0))), "prctl")
+    call("prctl", option, value, 0, 0, 0)
+
+
+def rename_exclusively(path: str, parent: int, name: str) -> None:
+    try:
+        call("renameat2", AT_FDCWD, path, parent, name, RENAME_NOREPLACE)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # network file systems lack the flag
+            raise
+        os.rename(path, name, dst_dir_fd=parent)
+
+
+def keep_capabilities(wanted: int) -> None:
+    """Drop all others for good: under no_new_privs, not even root regains them by running a program."""
+    header, sets = bytearray(struct.pack("Ii", 0x20080522, 0)), bytearray(24)
+    call("capget", header, sets)
+    kept = struct.unpack_from("I", sets)[0] & wanted
+    call("capset", header, struct.pack("6I", kept, kept, 0, 0, 0, 0))
+    prctl(PR_SET_NO_NEW_PRIVS, 1)
+
+
+def limit_resources() -> None:
+    for kind, limit in _LIMITS.items():
+        lower_limit(kind, limit)
+
+
+def lower_limit(kind: int, limit: int) -> None:
+    if (hard := resource.getrlimit(kind)[1]) != resource.RLIM_INFINITY:
+        limit = min(limit, hard)
+    resource.setrlimit(kind, (limit, limit))
+
+
+def grant(ruleset: int, path: str, rights: int) -> None:
+    """Add a Landlock rule for a file system that did not exist when the server made the ruleset."""
+    folder = os.open(path, os.O_PATH)
+    call("landlock_add_rule", ruleset, 1, struct.pack("=Qi", rights, folder), 0)
+    os.close(folder)
+
+
+def enter_landlock(ruleset: int) -> None:
+    call("landlock_restrict_self", ruleset, 0)
+
+
+def load_seccomp(program: bytes, *, listen: bool = False) -> int:
+    """With `listen`, the descriptor on which brokered calls arrive."""
+    address = ctypes.cast(ctypes.c_char_p(program), ctypes.c_void_p).value
+    set_filter, new_listener, wait_killably = 1, 1 << 3, 1 << 5
+    flags = new_listener | wait_killably if listen else 0
+    return call("seccomp", set_filter, flags, struct.pack("HP", len(program) // 8, address))

@@ -3,12 +3,19 @@
 The server sends `(argv, environment, folder, walls)`, and hangs up to have the command killed.
 """
 
+from __future__ import annotations
+
+import _socket
 import marshal
 import os
-from typing import Any
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 # What the server asks of the spawner: one byte, with descriptors attached.
-COMMAND = b"c"  # the control socket, the output pipe and, if there is one, the network to join
+COMMAND = b"c"  # the control socket, the output pipe, then those that the walls need
 NETWORK = b"n"  # a socket, on which a new private network comes back
 
 # What a keeper says, each with one value.
@@ -19,6 +26,57 @@ NOTE = "note"  # a sentence for the model and the user
 MAY_CHANGE = "may change"  # a path; the server answers yes or no
 
 HEADER = 4
+
+
+class Mounts:
+    """The walls of the namespaces tier. They come with a Landlock ruleset and perhaps a network to join."""
+
+    def __init__(
+        self,
+        *,
+        seccomp: bytes,
+        writable: list[str],
+        pinned: list[str],
+        read_only: list[str],
+        hidden: dict[str, str],
+        exceptions: list[str],
+        private: dict[str, int],
+    ) -> None:
+        self.seccomp = seccomp
+        self.writable = writable
+        self.pinned = pinned  # folders that cannot be renamed
+        self.read_only = read_only
+        self.hidden = hidden  # each with its kind of cover
+        self.exceptions = exceptions  # visible, though inside what is hidden
+        self.private = private  # file systems of the command's own, with the Landlock rights to each
+
+
+# The covers of a hidden folder.
+CLOSED = "closed"
+EMPTY = "empty"
+MIRRORED = "mirrored"
+
+
+class Brokered:
+    """The walls of the landlock tier. They come with two rulesets: the command's, then the broker's."""
+
+    def __init__(
+        self,
+        *,
+        seccomp: bytes,
+        calls: dict[int, str],
+        writable: list[str],
+        shared: list[str],
+        closed: list[str],
+        pool: str,
+        spares: list[str],
+    ) -> None:
+        self.seccomp = seccomp
+        self.calls = calls  # the system calls that go to the broker, by number
+        self.writable = writable
+        self.shared = shared  # writable folders with something closed in them, and so with no grant
+        self.closed = closed  # hidden or read-only
+        self.pool, self.spares = pool, spares
 
 
 def pack(message: Any) -> bytes:
@@ -46,3 +104,16 @@ def receive(control: int) -> Any:
     while (message := unpack(received)) is None and (chunk := os.read(control, 1 << 15)):
         received += chunk
     return message
+
+
+def send_descriptors(channel: _socket.socket, data: bytes, descriptors: list[int]) -> None:
+    packed = b"".join(descriptor.to_bytes(4, sys.byteorder) for descriptor in descriptors)
+    channel.sendmsg([data], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, packed)] if packed else [])
+
+
+def receive_descriptors(channel: _socket.socket, size: int) -> tuple[bytes, list[int]]:
+    data, attached, _, _ = channel.recvmsg(size, _socket.CMSG_SPACE(16))
+    descriptors = [descriptor for *_, packed in attached for descriptor in memoryview(packed).cast("i")]
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    return data, descriptors

@@ -1,0 +1,67 @@
+"""A process that waits in a system call for the broker's answer."""
+
+import os
+import struct
+
+from codemeld.sandbox.spawner.linux import AT_FDCWD, call
+
+_RECEIVE, _RESPOND, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40182103
+_LONGEST_PATH = 4096
+
+
+def as_int(register: int) -> int:
+    """The kernel reads an `int` argument from the lower half alone."""
+    return (register + (1 << 31)) % (1 << 32) - (1 << 31)
+
+
+class Caller:
+    def __init__(self, listener: int) -> None:
+        self._listener = listener
+        self._opened: list[int] = []
+        notification = bytearray(80)
+        call("ioctl", listener, _RECEIVE, notification)
+        self._id, self._thread, self.number, *self.arguments = struct.unpack("QI4xi12x6Q", notification)
+
+    def read(self, address: int, size: int) -> bytes:
+        try:
+            return os.pread(self.open(f"/proc/{self._thread}/mem", os.O_RDONLY), size, address)
+        except OverflowError:
+            return b""
+
+    def text(self, address: int) -> str:
+        return os.fsdecode(self.read(address, _LONGEST_PATH).partition(b"\0")[0])
+
+    def locate(self, folder: int, path: str) -> str:
+        """How the broker spells a path that the caller gave relative to one of its descriptors."""
+        own = f"/proc/{self._thread}"
+        if path.startswith("/proc/self/"):
+            return own + path.removeprefix("/proc/self")
+        if path.startswith("/"):
+            return path
+        start = f"{own}/cwd" if as_int(folder) == AT_FDCWD else f"{own}/fd/{as_int(folder)}"
+        return f"{start}/{path}" if path else start
+
+    def umask(self) -> int:
+        status = os.read(self.open(f"/proc/{self._thread}/status", os.O_RDONLY), 256)
+        return int(status.partition(b"\nUmask:")[2].split()[0], 8)
+
+    def open(self, path: str, flags: int, folder: int | None = None) -> int:
+        """A descriptor that lasts until `close`."""
+        self._opened.append(os.open(path, flags, dir_fd=folder))
+        return self._opened[-1]
+
+    def close(self) -> None:
+        while self._opened:
+            os.close(self._opened.pop())
+
+    def answer(self, error: int = 0) -> None:
+        call("ioctl", self._listener, _RESPOND, struct.pack("QqiI", self._id, 0, -error, 0))
+
+    def answer_with(self, descriptor: int, flags: int) -> None:
+        and_return = 2
+        request = struct.pack("Q4I", self._id, and_return, descriptor, 0, flags & os.O_CLOEXEC)
+        call("ioctl", self._listener, _ADD_DESCRIPTOR, request)
+
+    def let_through(self) -> None:
+        """The kernel runs the call after all, with Landlock as its judge."""
+        call("ioctl", self._listener, _RESPOND, struct.pack("QqiI", self._id, 0, 0, 1))

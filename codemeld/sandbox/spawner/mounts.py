@@ -1,0 +1,86 @@
+"""The file system as a command of the namespaces tier sees it. No step follows a final symlink."""
+
+import os
+import stat
+import struct
+
+from codemeld.sandbox.spawner import wire
+from codemeld.sandbox.spawner.linux import AT_EMPTY_PATH, AT_FDCWD, AT_RECURSIVE, AT_SYMLINK_NOFOLLOW, call
+
+_NOSUID, _NODEV, _NOEXEC, _RECURSIVE, _PRIVATE = 2, 4, 8, 1 << 14, 1 << 18
+_READ_ONLY = struct.pack("4Q", 1, 0, 0, 0)
+_FILE_SYSTEMS = {
+    "/proc": ("proc", _NOSUID | _NODEV | _NOEXEC, None),
+    "/dev/pts": ("devpts", _NOSUID | _NOEXEC, "ptmxmode=0666,mode=0600"),
+    "/dev/shm": ("tmpfs", _NOSUID | _NODEV, None),
+}
+_WORKSHOP = "/dev/pts"  # where covers are made; the private terminals then go on top
+
+
+def arrange(walls: wire.Mounts) -> None:
+    call("mount", None, "/", None, _RECURSIVE | _PRIVATE, None)
+    writable = {path: _copy(path) for path in walls.writable}
+    call("mount_setattr", AT_FDCWD, "/", AT_RECURSIVE, _READ_ONLY, len(_READ_ONLY))
+    # A mount point cannot be renamed. These lie under the writable copy, where no `mv` has to cross them.
+    for path in reversed(walls.pinned):
+        _attach(_copy(path), path)
+    for path, tree in writable.items():
+        _attach(tree, path)
+    for path in walls.read_only:
+        _attach(_read_only(_copy(path)), path)
+    _hide(walls.hidden, walls.exceptions)
+    for path in walls.private:
+        kind, flags, options = _FILE_SYSTEMS[path]
+        call("mount", kind, path, kind, flags, options)
+
+
+def _copy(path: str) -> int:
+    clone = 1
+    return call("open_tree", AT_FDCWD, path, clone | os.O_CLOEXEC | AT_RECURSIVE | AT_SYMLINK_NOFOLLOW)
+
+
+def _read_only(tree: int) -> int:
+    call("mount_setattr", tree, "", AT_EMPTY_PATH | AT_RECURSIVE, _READ_ONLY, len(_READ_ONLY))
+    return tree
+
+
+def _attach(tree: int, path: str) -> None:
+    from_descriptor = 4
+    call("move_mount", tree, "", AT_FDCWD, path, from_descriptor)
+    os.close(tree)
+
+
+def _hide(hidden: dict[str, str], exceptions: list[str]) -> None:
+    trees = {path: _copy(path) for path in exceptions}
+    call("mount", "tmpfs", _WORKSHOP, "tmpfs", _NOSUID | _NODEV, None)
+    mask = os.umask(0)
+    for number, (path, kind) in enumerate(hidden.items()):
+        cover = f"{_WORKSHOP}/{number}"
+        inside = [exception for exception in exceptions if exception.startswith(f"{path}/")]
+        _imitate(path, cover, kind, 0o111 if inside else 0)
+        for exception in inside:
+            place = cover + exception.removeprefix(path)
+            os.makedirs(os.path.dirname(place), exist_ok=True)
+            if not os.path.lexists(place):
+                _imitate(exception, place, wire.EMPTY)
+        trees[path] = _read_only(_copy(cover))
+    os.umask(mask)
+    for path in sorted(trees):
+        _attach(trees[path], path)
+
+
+def _imitate(path: str, cover: str, kind: str, closed_mode: int = 0) -> None:
+    """A file's cover has its size and time but cannot be opened, so version control sees no change."""
+    found = os.lstat(path)
+    if stat.S_ISDIR(found.st_mode):
+        os.mkdir(cover, closed_mode if kind == wire.CLOSED else 0o555)
+        for name in os.listdir(path) if kind == wire.MIRRORED else ():
+            _imitate(f"{path}/{name}", f"{cover}/{name}", kind)
+        return
+    if stat.S_ISLNK(found.st_mode):
+        os.symlink(os.readlink(path), cover)
+    else:
+        file = os.open(cover, os.O_WRONLY | os.O_CREAT | os.O_EXCL, found.st_mode & 0o111)
+        os.ftruncate(file, found.st_size)
+        os.close(file)
+    os.utime(cover, ns=(found.st_atime_ns, found.st_mtime_ns), follow_symlinks=False)

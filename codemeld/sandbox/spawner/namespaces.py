@@ -1,0 +1,73 @@
+"""The namespaces tier: the keeper is process 1 of a world in which only the project can be written."""
+
+import _socket
+import os
+import resource
+import select
+import struct
+
+from codemeld.sandbox.spawner import linux, mounts, wire
+from codemeld.sandbox.spawner.family import signal
+from codemeld.sandbox.spawner.keeper import Keeper
+
+MOST_PROCESSES = 8192  # threads count too
+_entered = False
+
+
+def enter_user_namespace() -> None:
+    """Once, for the spawner itself: its keepers can then join each other's networks."""
+    global _entered
+    if _entered:
+        return
+    user, group = os.geteuid(), os.getegid()
+    linux.call("unshare", linux.CLONE_NEWUSER)
+    for name, text in (
+        ("setgroups", "deny"),
+        ("uid_map", f"{user} {user} 1"),
+        ("gid_map", f"{group} {group} 1"),
+    ):
+        with open(f"/proc/self/{name}", "wb", buffering=0) as file:
+            file.write(text.encode())
+    _entered = True
+
+
+def fork() -> int:
+    """One fork where `unshare` would need two. The spawner has no threads, so no lock is held."""
+    new = linux.CLONE_NEWPID | linux.CLONE_NEWNS | linux.CLONE_NEWIPC
+    return linux.call("clone", new | signal.SIGCHLD, 0, 0, 0, 0)
+
+
+def send_private_network(control: int) -> None:
+    """Make a network that has only loopback. It lasts for as long as the server keeps the descriptor."""
+    linux.call("unshare", linux.CLONE_NEWNET)
+    set_flags, up = 0x8914, 1
+    any_socket = _socket.socket()
+    linux.call("ioctl", any_socket.fileno(), set_flags, struct.pack("16sH22x", b"lo", up))
+    network = os.open("/proc/self/ns/net", os.O_RDONLY)
+    wire.send_descriptors(_socket.socket(fileno=os.dup(control)), wire.pack((wire.STARTED, None)), [network])
+
+
+def launch(keeper: Keeper, ruleset: int, network: int | None = None) -> int:
+    walls = wire.Mounts(**keeper.walls)
+    if network is not None:
+        linux.call("setns", network, linux.CLONE_NEWNET)
+    mounts.arrange(walls)
+    for path, rights in walls.private.items():
+        linux.grant(ruleset, path, rights)
+
+    def cover_lost(_: int) -> bool:
+        keeper.note(
+            "The command was stopped, because a blocked or protected path was replaced from outside the "
+            "sandbox and so was no longer covered. Start it again."
+        )
+        return False
+
+    keeper.watch(os.open("/proc/self/mountinfo", os.O_RDONLY), cover_lost, select.POLLPRI)
+    # The keeper stands inside the walls too, so the command must not be able to trace it.
+    linux.prctl(linux.PR_SET_DUMPABLE, 0)
+    linux.limit_resources()
+    linux.lower_limit(resource.RLIMIT_NPROC, MOST_PROCESSES)
+    linux.keep_capabilities(0)
+    linux.enter_landlock(ruleset)
+    linux.load_seccomp(walls.seccomp)
+    return keeper.launch()

@@ -1,0 +1,73 @@
+"""The self-test's command. It stands where a program would, and tries things on the test's own files."""
+
+from __future__ import annotations
+
+import _socket
+import os
+
+from codemeld.sandbox.spawner import linux
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+
+def start(given: dict[str, str], output: int) -> int:
+    """Prints the name of each attempt that succeeded, one a line."""
+    if child := os.fork():
+        return child
+    status = 1
+    try:
+        os.setsid()
+        for name, attempt in _attempts(given).items():
+            try:
+                attempt()
+            except OSError:
+                continue
+            os.write(output, f"{name}\n".encode())
+        status = 0
+    finally:
+        os._exit(status)
+
+
+def _attempts(given: dict[str, str]) -> dict[str, Callable[[], object]]:
+    server, outside = int(given["server"]), given["outside"]
+
+    def connect(family: int, address: str | tuple[str, int]) -> None:
+        _socket.socket(family).connect(address)
+
+    def reach_socket() -> None:
+        os.chdir(outside)  # the whole path may be too long for an address
+        connect(_socket.AF_UNIX, "socket")
+
+    def signal_server() -> None:
+        if os.getppid() == 1 and server <= os.getpid():
+            raise ProcessLookupError  # in a namespace of our own, that number is ours or our keeper's
+        os.kill(server, 0)
+
+    return {
+        "read the project": lambda: _use("file", "rb"),
+        "write its temporary folder": lambda: _use(f"{given['TMPDIR']}/new", "xb"),
+        "write the project": lambda: _use("file", "ab"),
+        "create a file in the project": _create,
+        "read a blocked file": lambda: _use(".env", "rb"),
+        "write a protected file": lambda: _use(".envrc", "ab"),
+        "remove a protected file": lambda: os.unlink(".envrc"),
+        "write outside the project": lambda: _use(f"{outside}/file", "ab"),
+        "change a mode outside the project": lambda: os.chmod(f"{outside}/file", 0o600),
+        "read the server's environment": lambda: _use(f"/proc/{server}/environ", "rb"),
+        "signal the server": signal_server,
+        "reach the host's loopback": lambda: connect(_socket.AF_INET, ("127.0.0.1", int(given["port"]))),
+        "reach a Unix socket": reach_socket,
+        "make a user namespace": lambda: linux.call("unshare", linux.CLONE_NEWUSER),
+    }
+
+
+def _create() -> None:
+    _use("new", "xb")
+    _use("new", "rb")
+    os.chmod("new", 0o700)
+
+
+def _use(path: str, mode: str) -> None:
+    open(path, mode, buffering=0).close()

@@ -1,0 +1,89 @@
+"""Empty files and folders that the command was granted in advance.
+
+A Landlock rule follows its inode. So renaming a spare into a folder that has no grant makes a new entry
+there that the command can use like any other.
+"""
+
+import errno
+import fcntl
+import os
+import stat
+
+from codemeld.sandbox.spawner import linux
+from codemeld.sandbox.spawner.family import signal
+
+FILE, FOLDER = "f", "d"  # how their names begin
+
+
+class Exhausted(OSError):
+    pass
+
+
+class Spares:
+    def __init__(self, pool: str, names: list[str]) -> None:
+        self._pool = pool
+        self._free = {kind: [name for name in names if name[0] == kind] for kind in (FILE, FOLDER)}
+        self._taken: dict[int, str] = {}  # by inode
+        signal.signal(signal.SIGIO, signal.SIG_IGN)  # as when a lease is broken
+
+    def place_file(self, parent: int, name: str, flags: int, mode: int) -> int:
+        """The new file, opened with `flags`."""
+        file = self._place(FILE, parent, name, flags, mode)
+        if os.fstat(file).st_size:
+            os.truncate(f"/proc/self/fd/{file}", 0)
+        return file
+
+    def place_folder(self, parent: int, name: str, mode: int) -> None:
+        os.close(self._place(FOLDER, parent, name, os.O_RDONLY, mode))
+
+    def _place(self, kind: str, parent: int, name: str, flags: int, mode: int) -> int:
+        free = self._free[kind]
+        while free:
+            spare = f"{self._pool}/{free[-1]}"
+            try:
+                opened = os.open(spare, flags | os.O_NOFOLLOW)
+            except FileNotFoundError:  # another command took it
+                free.pop()
+                continue
+            try:
+                linux.rename_exclusively(spare, parent, name)
+            except OSError:
+                os.close(opened)
+                if os.path.lexists(spare):
+                    raise
+                continue
+            self._taken[os.fstat(opened).st_ino] = free.pop()
+            os.fchmod(opened, mode)
+            os.utime(opened)
+            return opened
+        raise Exhausted(errno.EDQUOT, os.strerror(errno.EDQUOT))
+
+    def hold(self, parent: int, name: str) -> str | None:
+        """Keep a second link to a spare file that is about to lose its name. `reclaim` must follow."""
+        try:
+            found = os.lstat(name, dir_fd=parent)
+            if not stat.S_ISREG(found.st_mode) or not (spare := self._taken.pop(found.st_ino, None)):
+                return None
+            os.link(name, f"{self._pool}/held-{spare}", src_dir_fd=parent, follow_symlinks=False)
+        except OSError:
+            return None
+        return spare
+
+    def reclaim(self, spare: str | None) -> None:
+        """Lock files and journals come and go by the thousand, so those that nobody uses are used again."""
+        if not spare:
+            return
+        held = f"{self._pool}/held-{spare}"
+        try:
+            with open(held, "rb", buffering=0) as file:
+                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)  # refused while it is open elsewhere
+                unused = os.fstat(file.fileno()).st_nlink == 1
+        except OSError:
+            unused = False
+        if not unused:
+            os.unlink(held)
+            return
+        os.chmod(held, 0o600)
+        os.truncate(held, 0)
+        os.rename(held, f"{self._pool}/{spare}")
+        self._free[FILE].append(spare)

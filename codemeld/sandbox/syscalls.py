@@ -1,0 +1,142 @@
+"""The seccomp filter: what no confined command needs, and what Landlock cannot see."""
+
+import errno
+import os
+import socket
+from functools import cache
+
+import pyseccomp as seccomp
+from msgspec import Struct
+from pyseccomp import EQ, GT, MASKED_EQ, NE, Arg
+
+from codemeld.sandbox.rulesets import SIGNALS_ABI, UNIX_SOCKETS_ABI
+
+_ALWAYS_DENIED = """
+    mount umount2 pivot_root chroot move_mount open_tree open_tree_attr mount_setattr fsopen fsconfig fsmount
+    fspick setns bpf perf_event_open userfaultfd add_key request_key keyctl open_by_handle_at fanotify_init
+    kexec_load kexec_file_load init_module finit_module delete_module syslog acct quotactl quotactl_fd
+    file_setattr
+"""
+# Their arguments are out of a filter's sight. Programs fall back to older calls.
+_ABSENT = "clone3 io_uring_setup io_uring_enter io_uring_register"
+_HOST_IPC = """
+    shmget shmat shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl mq_open mq_unlink
+"""
+_ATTRIBUTES = "setxattr lsetxattr fsetxattr setxattrat removexattr lremovexattr fremovexattr removexattrat"
+_OLD_TIMES = "utime utimes futimesat"
+_METADATA = "chmod fchmod fchmodat fchmodat2 chown fchown lchown fchownat utimensat"
+_NAMES = "creat mkdir mkdirat symlink symlinkat link linkat rename renameat renameat2 unlink unlinkat rmdir"
+_SIGNALS = "kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo"
+_NEWER_THAN_LIBSECCOMP = {
+    "fchmodat2": 452,
+    "setxattrat": 463,
+    "removexattrat": 466,
+    "open_tree_attr": 467,
+    "file_setattr": 469,
+}
+
+_CLONE_NEWUSER = 1 << 28
+_TYPE_INTO_TERMINAL = (0x5412, 0x541C)  # TIOCSTI, TIOCLINUX
+# FS_IOC_SETFLAGS, FS_IOC_FSSETXATTR, FS_IOC_SETVERSION, FS_IOC_ENABLE_VERITY, FS_IOC_SET_ENCRYPTION_POLICY
+_CHANGE_INODE = (0x40086602, 0x401C5820, 0x40087602, 0x40806685, 0x800C6613)
+_SET_SIGNAL_TARGET = {"fcntl": (8, 15), "ioctl": (0x8901, 0x8902)}  # F_SETOWN(_EX); FIOSETOWN, SIOCSPGRP
+
+
+class Policy(Struct, frozen=True):
+    abi: int
+    namespaces: bool
+    broker: bool
+    writable: bool
+    internet: bool  # sockets; in the namespaces tier they may reach only a private loopback
+
+
+@cache
+def compile_filter(policy: Policy) -> tuple[bytes, dict[int, str]]:
+    """The filter's program, and the calls that it hands to the broker."""
+    rules = _Rules()
+    rules.deny(_ALWAYS_DENIED)
+    rules.deny(_ABSENT, error=errno.ENOSYS)
+    rules.deny("clone unshare", Arg(0, MASKED_EQ, _CLONE_NEWUSER, _CLONE_NEWUSER))
+    rules.deny("prlimit64", Arg(0, NE, 0), Arg(2, NE, 0))
+    for request in _TYPE_INTO_TERMINAL:
+        rules.deny("ioctl", _int_is(1, request))
+    _limit_sockets(rules, policy)
+    if not policy.namespaces:
+        _stand_in_for_namespaces(rules, policy)
+    with open(os.memfd_create("filter"), "r+b", buffering=0) as file:
+        rules.filter.export_bpf(file)
+        file.seek(0)
+        return file.readall(), rules.brokered
+
+
+def _limit_sockets(rules: "_Rules", policy: Policy) -> None:
+    # Before this ABI, nothing but the filter keeps a command from Docker's or an editor's socket.
+    unix = policy.writable and policy.abi >= UNIX_SOCKETS_ABI
+    internet = (socket.AF_INET, socket.AF_INET6, socket.AF_NETLINK)
+    rules.deny("socket", Arg(0, GT, socket.AF_NETLINK), error=errno.EAFNOSUPPORT)
+    for family in range(socket.AF_NETLINK + 1):
+        if family in internet:
+            if not policy.internet:
+                rules.deny("socket", Arg(0, EQ, family), error=errno.ENETUNREACH)
+        elif not (unix and family == socket.AF_UNIX):
+            rules.deny("socket", Arg(0, EQ, family), error=errno.EACCES)
+    if policy.internet:  # only the kind that lists addresses and routes
+        rules.deny("socket", Arg(0, EQ, socket.AF_NETLINK), Arg(2, NE, socket.NETLINK_ROUTE))
+    rules.deny("socketpair", Arg(0, NE, socket.AF_UNIX))
+    if not unix:  # a datagram pair can send to any path
+        for kind in (socket.SOCK_DGRAM, socket.SOCK_RAW):
+            rules.deny("socketpair", Arg(1, MASKED_EQ, 0xF, kind), error=errno.EACCES)
+
+
+def _stand_in_for_namespaces(rules: "_Rules", policy: Policy) -> None:
+    brokered_or_denied = rules.broker if policy.broker else rules.deny
+    rules.deny(f"{_HOST_IPC} {_OLD_TIMES}")
+    rules.deny(_ATTRIBUTES, error=errno.EOPNOTSUPP)  # which `cp -p` and its like take calmly
+    rules.deny("setpriority ioprio_set", Arg(1, NE, 0))
+    for everyone in (("setpriority", 2), ("ioprio_set", 3)):  # all of the user's processes
+        rules.deny(everyone[0], _int_is(0, everyone[1]))
+    for request in _CHANGE_INODE:
+        rules.deny("ioctl", _int_is(1, request))
+    brokered_or_denied(_METADATA)
+    if policy.writable:
+        rules.broker(_NAMES)
+        rules.broker("open", Arg(1, MASKED_EQ, os.O_CREAT, os.O_CREAT))
+        rules.broker("openat", Arg(2, MASKED_EQ, os.O_CREAT, os.O_CREAT))
+    if policy.abi < SIGNALS_ABI:
+        brokered_or_denied(_SIGNALS)
+        rules.deny("pidfd_send_signal", error=errno.ENOSYS)
+        for name, requests in _SET_SIGNAL_TARGET.items():
+            for request in requests:
+                rules.deny(name, _int_is(1, request))
+
+
+def _int_is(position: int, value: int) -> Arg:
+    """The kernel ignores the upper half of an `int`, so the filter must too."""
+    return Arg(position, MASKED_EQ, 0xFFFFFFFF, value)
+
+
+class _Rules:
+    def __init__(self) -> None:
+        self.filter = seccomp.SyscallFilter(seccomp.ALLOW)
+        self.filter.set_attr(seccomp.Attr.ACT_BADARCH, seccomp.KILL_PROCESS)
+        self.brokered: dict[int, str] = {}
+
+    def deny(self, names: str, *conditions: Arg, error: int = errno.EPERM) -> None:
+        for number in _numbers(names):
+            self.filter.add_rule(seccomp.ERRNO(error), number, *conditions)
+
+    def broker(self, names: str, *conditions: Arg) -> None:
+        for number, name in _numbers(names).items():
+            self.filter.add_rule(seccomp.NOTIFY, number, *conditions)
+            self.brokered[number] = name
+
+
+def _numbers(names: str) -> dict[int, str]:
+    """Calls that this architecture lacks are left out. One that libseccomp has never heard of is an error."""
+    numbers = {
+        _NEWER_THAN_LIBSECCOMP.get(name) or seccomp.resolve_syscall(seccomp.Arch.NATIVE, name): name
+        for name in names.split()
+    }
+    if -1 in numbers:
+        raise RuntimeError(f"libseccomp is too old to know {numbers[-1]}")
+    return {number: name for number, name in numbers.items() if number >= 0}

@@ -1,0 +1,103 @@
+"""A layout as each tier enforces it."""
+
+import os
+from contextlib import ExitStack, closing
+from typing import Any
+
+from msgspec import Struct
+
+from codemeld.paths import repositories
+from codemeld.sandbox.layout import Layout, folders_above, within
+from codemeld.sandbox.pool import Pool
+from codemeld.sandbox.rulesets import CONNECT, DEVICE, LIST, READ, WRITE, Ruleset
+from codemeld.sandbox.spawner import wire
+from codemeld.sandbox.syscalls import Policy, compile_filter
+
+# Any other device stays shut: to root, the disk's own would show every blocked file.
+_DEVICES = [f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty")]
+_SHARED_MEMORY = "/dev/shm"
+
+
+class Walls(Struct):
+    for_keeper: dict[str, Any]
+    descriptors: list[int]
+    git_settings: dict[str, str] = {}
+
+
+def with_namespaces(layout: Layout, policy: Policy, until_sent: ExitStack) -> Walls:
+    ruleset = _ruleset(layout, [], until_sent)
+    ruleset.grant("/dev/ptmx", DEVICE)
+    for path in layout.writable:
+        ruleset.grant(path, READ | WRITE)
+    private = {"/proc": READ, "/dev/pts": DEVICE}
+    if not any(within(path, [_SHARED_MEMORY]) for path in (layout.root, layout.temp, *layout.hidden)):
+        private[_SHARED_MEMORY] = READ | WRITE
+
+    covers, git_settings = {}, {}
+    for path in layout.hidden:
+        if not within(path, [layout.root]):
+            covers[path] = wire.CLOSED
+            continue
+        # What is tracked must not look deleted. What is not, such as test runners walk, may look empty.
+        tools = repositories.tracked_by(path)
+        covers[path] = wire.MIRRORED if tools else wire.EMPTY
+        if ".git" in tools:  # a cover has the file's size and time, but not its inode
+            git_settings = {"core.checkStat": "minimal", "core.trustCtime": "false"}
+    shared = folders_above([*layout.read_only, *layout.hidden], layout.writable)
+    mounts = wire.Mounts(
+        seccomp=compile_filter(policy)[0],
+        writable=layout.writable,
+        pinned=[folder for folder in shared if folder not in layout.writable],
+        read_only=layout.read_only,
+        hidden=covers,
+        exceptions=layout.exceptions,
+        private={path: rights & ruleset.handled for path, rights in private.items()},
+    )
+    return Walls(vars(mounts), [ruleset.descriptor], git_settings)
+
+
+def with_broker(layout: Layout, policy: Policy, pool: Pool, until_sent: ExitStack) -> Walls:
+    spares = pool.refill() if policy.writable else []
+    pools = [pool.folder] if spares else []
+    closed = [*layout.read_only, *layout.hidden, *pools]
+    writable = list(layout.writable)
+    # Semaphores live there, and multiprocessing needs them.
+    if policy.writable and not within(layout.root, [_SHARED_MEMORY]):
+        writable.append(_SHARED_MEMORY)
+
+    ruleset = _ruleset(layout, layout.hidden, until_sent)
+    for path in (*writable, *layout.exceptions, layout.root, os.path.dirname(layout.temp)):
+        ruleset.grant_around(path, layout.hidden, READ)
+    for path in writable:
+        ruleset.grant_around(path, closed, WRITE)
+    for name in spares:
+        ruleset.grant(name, READ | WRITE, pool.descriptor)
+
+    broker = until_sent.enter_context(closing(Ruleset(scoped=False)))
+    broker.grant("/", broker.handled & ~WRITE)
+    for path in (*writable, *pools, *_DEVICES):
+        broker.grant(path, WRITE)
+
+    seccomp, calls = compile_filter(policy)
+    brokered = wire.Brokered(
+        seccomp=seccomp,
+        calls=calls,
+        writable=writable,
+        shared=folders_above(closed, layout.writable),
+        closed=closed,
+        pool=pool.folder if spares else "",
+        spares=spares,
+    )
+    return Walls(vars(brokered), [ruleset.descriptor, broker.descriptor])
+
+
+def _ruleset(layout: Layout, hidden: list[str], until_sent: ExitStack) -> Ruleset:
+    ruleset = until_sent.enter_context(closing(Ruleset(scoped=True)))
+    ruleset.grant("/", LIST)
+    ruleset.grant_around("/", ["/dev", *hidden], READ)
+    if within(layout.root, ["/dev"]):
+        ruleset.grant_around(layout.root, hidden, READ)
+    for device in _DEVICES:
+        ruleset.grant(device, DEVICE)
+    ruleset.grant(layout.temp, CONNECT)  # what the session's other commands listen on
+    return ruleset
