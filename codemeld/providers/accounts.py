@@ -78,6 +78,24 @@ async def verify(providers: Providers, candidate: Provider) -> None:
         raise (NoModelList if unlisted else ProviderError)(described(error, candidate, secrets)) from None
 
 
+async def find_server(providers: Providers, server: Provider, urls: list[str]) -> Provider:
+    """`server`, at the first of these addresses that lists models."""
+    for url in urls:
+        try:
+            await verify(providers, found := replace(server, base_url=url))
+            break
+        except NoModelList:
+            if url == urls[-1]:
+                raise
+    return found
+
+
+def save_server(providers: Providers, server: Provider) -> None:
+    providers.settings.set("provider", server.name, "base_url", value=server.base_url)
+    if server.api_key:
+        providers.settings.set("provider", server.name, "api_key", value=server.api_key)
+
+
 async def save_key(providers: Providers, provider: Provider, typed: str) -> str:
     """Saves only a key that the provider accepts. Returns what to tell the user."""
     if not (key := clean_key(typed)):

@@ -20,6 +20,7 @@ from codemeld import __version__
 from codemeld.providers import json_text
 from codemeld.providers.catalog import host_of, is_local
 from codemeld.providers.conversation import ProviderError
+from codemeld.providers.direct import DirectTransport
 from codemeld.providers.refusals import Interrupted, Refusal, Unexpected
 
 CONNECT_TIMEOUT_S = 15
@@ -89,7 +90,7 @@ class Http:
         if origin not in self._clients:
             stall = LOCAL_STALL_TIMEOUT_S if is_local(url) else STALL_TIMEOUT_S
             self._clients[origin] = httpx.AsyncClient(
-                transport=self._through_proxy(url) or httpx.AsyncHTTPTransport(self._tls),
+                transport=self._through_proxy(url) or DirectTransport(lambda: self._tls),
                 headers={"user-agent": f"codemeld/{__version__}", "accept-encoding": "identity"},
                 timeout=httpx.Timeout(stall, connect=CONNECT_TIMEOUT_S),
             )

@@ -97,17 +97,21 @@ class SignIn:
             raise Failure(f"That is not the address. It begins with {self._redirect}?")
         if not secrets.compare_digest(query.get("state", "").encode(errors="replace"), self._state.encode()):
             raise Failure("That address belongs to another sign-in. Open the link above and try again.")
-        if not self._returned.done():
+        if not self.returned:
             self._returned.set_result(query)
 
-    async def returned(self) -> None:
+    @property
+    def returned(self) -> bool:
+        return self._returned.done()
+
+    async def wait(self) -> None:
         await asyncio.wait([self._returned], timeout=TIMEOUT_S)
-        if not self._returned.done():
+        if not self.returned:
             raise Failure(f"The sign-in was not finished within {TIMEOUT_S // 60} minutes.")
 
     async def finish(self) -> Account:
         """Wait for the browser, then trade its code for tokens and save them."""
-        await self.returned()
+        await self.wait()
         query = self._returned.result()
         if "error" in query:
             raise Failure(

@@ -99,20 +99,21 @@ class ChatReader(Reader):
 
     def _read_call(self, piece: Json) -> None:
         function = piece.get("function") or {}
-        call = self._call_for(piece.get("id") or "", piece.get("index"), function.get("name"))
-        call.name = call.name or function.get("name") or ""
+        name, arguments = function.get("name") or "", function.get("arguments")
+        call = self._call_for(piece.get("id") or "", piece.get("index"), may_begin=bool(name and arguments))
+        call.name = call.name or name
         call.extra_content = piece.get("extra_content") or call.extra_content
-        if (arguments := function.get("arguments")) is not None:
+        if arguments is not None:
             is_text = isinstance(arguments, str)
             call.arguments.append(arguments if is_text else json_text.encode(arguments).decode())
 
-    def _call_for(self, call_id: str, index: int | None, name: str | None) -> _Call:
+    def _call_for(self, call_id: str, index: int | None, *, may_begin: bool) -> _Call:
         """Servers leave out the index, repeat it for every call, or send the id only once."""
         for call in reversed(self._calls):
             if index not in (None, call.index) or (call_id and call.id and call_id != call.id):
                 continue
-            if name and call.name and not call_id and json_text.is_object("".join(call.arguments)):
-                break  # a second name after whole arguments begins another call
+            if may_begin and not call_id and json_text.is_object("".join(call.arguments)):
+                break  # a name and arguments, after whole arguments, begin another call
             call.id = call.id or call_id
             return call
         self._calls.append(_Call(call_id, index))
@@ -148,7 +149,7 @@ class Chat(Wire):
         r"|\breasoning(_content)?\b.{0,60}(unsupported|not permitted|not allowed)",
         "signature in every call": r"missing.{0,9}thought.signature",
         "nine-character ids": r"tool.call.id.{0,120}length (of )?9",
-        "no user after tool": r"role 'user' after role 'tool'",
+        "roles alternate": r"role 'user' after role 'tool'|must alternate|successive user",
     }
 
     def fields(self, request: Request) -> Json:
@@ -176,7 +177,8 @@ class Chat(Wire):
         return [{"role": "system", "content": request.system}] if request.system else []
 
     def user(self, message: UserMessage, after: Message | None) -> Iterator[Json]:
-        return self._user(message.text, message.images, after_tool=isinstance(after, ToolResult))
+        answered = after is None or (isinstance(after, Reply) and bool(after.text))
+        return self._user(message.text, message.images, answered=answered)
 
     def step(self, reply: Reply, opaque: Json | None, results: list[ToolResult]) -> Iterator[Json]:
         if not reply.text and not reply.calls:
@@ -198,7 +200,7 @@ class Chat(Wire):
         if images := [
             image for result in results for image in result.images
         ]:  # a tool message holds text only
-            yield from self._user("The images from the tool results above.", images, after_tool=True)
+            yield from self._user("The images from the tool results above.", images, answered=False)
 
     def call_id(self, original: str, own: bool) -> str:
         if "nine-character ids" in self.quirks and not (len(original) == 9 and original.isalnum()):
@@ -213,9 +215,9 @@ class Chat(Wire):
             {"extra_content": extra} if extra else {}
         )
 
-    def _user(self, text: str, images: list[Image], *, after_tool: bool) -> Iterator[Json]:
-        if after_tool and "no user after tool" in self.quirks:
-            yield {"role": "assistant", "content": "I have the results."}
+    def _user(self, text: str, images: list[Image], *, answered: bool) -> Iterator[Json]:
+        if not answered and "roles alternate" in self.quirks:  # merging would change what was sent before
+            yield {"role": "assistant", "content": "I see."}
         parts: list[Json] = [{"type": "text", "text": text}] if text else []
         parts += ({"type": "image_url", "image_url": {"url": data_url(image)}} for image in images)
         yield {"role": "user", "content": parts if images else text}
