@@ -42,12 +42,7 @@ def explain_command(effect: Shell, situation: Situation) -> tuple[Verdict, list[
         return Verdict("deny", _sentences(refused)), findings
     if mode is Mode.PLAN and (refusal := _beyond_plan(effect, stages, confined)):
         return Verdict("deny", refusal), findings
-    uncovered = [finding for finding in findings if not finding.covered]
-    verdict = (
-        _confined(effect, uncovered, mode)
-        if confined
-        else _unconfined(effect, uncovered, findings, situation)
-    )
+    verdict = _confined(effect, findings, mode) if confined else _unconfined(effect, findings, situation)
     if settings.error:
         reason = f"Every command is asked about until the settings are fixed: {settings.error}"
         operations = verdict.operations | {f"{effect.command} in {effect.folder}"}
@@ -74,23 +69,25 @@ def _beyond_plan(effect: Shell, stages: list[Stage], confined: bool) -> str | No
     return None
 
 
-def _confined(effect: Shell, uncovered: list[Finding], mode: Mode) -> Verdict:
+def _confined(effect: Shell, findings: list[Finding], mode: Mode) -> Verdict:
+    uncovered = [finding for finding in findings if not finding.covered]
     confinement = Confinement.READ_ONLY if mode is Mode.PLAN else Confinement.PROJECT
     if not uncovered and not effect.network:
         return Verdict("allow", "It runs in the sandbox.", confinement)
     reason, operations = _sentences(uncovered), _operations(uncovered)
     if effect.network or any("network" in finding.stage.traits for finding in uncovered):
         confinement = Confinement.PROJECT_AND_NETWORK
-        operations |= {f"network for {effect.command} in {effect.folder}"}  # all of its stages get it
+        # Every stage gets the network, so "once" for one command says nothing about another.
+        online = _operations([finding for finding in findings if not finding.stage.free] or findings)
+        operations |= {f"network for {operation}" for operation in online}
     if effect.network:
         reason = f"{reason}\nThe model asks to run it with the network.".lstrip()
     hint = f"--mode build, with `codemeld permissions add {shlex.quote(effect.command)}`"
     return Verdict("ask", reason, confinement, (), hint, operations, _repeatable(uncovered))
 
 
-def _unconfined(
-    effect: Shell, uncovered: list[Finding], findings: list[Finding], situation: Situation
-) -> Verdict:
+def _unconfined(effect: Shell, findings: list[Finding], situation: Situation) -> Verdict:
+    uncovered = [finding for finding in findings if not finding.covered]
     if not uncovered:
         return Verdict("allow", _sentences(f for f in findings if not f.stage.free) or "It needs no grant.")
     reason, operations = _sentences(uncovered), _operations(uncovered)
@@ -113,8 +110,7 @@ def _sentences(findings: Iterable[Finding]) -> str:
 
 
 def _operations(findings: list[Finding]) -> frozenset[str]:
-    stages = (finding.stage for finding in findings)
-    return frozenset(f"{stage.before}{stage.text} in {stage.folder}" for stage in stages)
+    return frozenset(f"{each.stage.exact} in {each.stage.folder}" for each in findings)
 
 
 def _repeatable(findings: list[Finding]) -> bool:

@@ -49,7 +49,7 @@ class Coverage:
         if plain and (stage.free or (stage.moves and within(folder, self._root))):
             return Finding(stage, True, "needs no grant")
 
-        grants, exact = self._situation.grants, Grant(stage.before + stage.text, folder, "exact")
+        grants, exact = self._situation.grants, Grant(stage.exact, folder, "exact")
         found = {
             subject: [
                 held for held in grants.find("command", subject, folder) if self._reaches(held.scope, stage)
@@ -99,7 +99,7 @@ class Coverage:
         if situation.mode is not Mode.AUTO_EDITS:
             return set()
         return {
-            Grant(stage.before + stage.text, stage.folder, "exact")
+            Grant(stage.exact, stage.folder, "exact")
             for command in situation.settings.current.declared_commands
             for stage in walk.stages(command, self._root, situation.rules, confined=False)
             if stage.folder

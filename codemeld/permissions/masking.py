@@ -15,8 +15,8 @@ _MARKER_LENGTH = 64
 # A line of a key may be numbered, quoted, indented or part of a diff or of a search's output.
 _ENCODED = re.compile(r"[A-Za-z0-9+/]{16,}={0,2}")
 _LAST_ENCODED = re.compile(r"(?<![^\s\"'])[A-Za-z0-9+/=]{4,}(?=(?:\\[rn]|[\s\"',;+\\])*$)")
-_KEY_LINE = re.compile(r"[A-Za-z0-9+/]{40,}={0,2}(?:\\[rn]|[\s\"',;+\\])*$")
-_PREAMBLE = re.compile(r"(?:Proc-Type|DEK-Info|Version|Comment): |^(?:\S*\d[:|-]?)?[^A-Za-z]*$")
+_KEY_LINE = re.compile(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{40,}+={0,2}(?:\\[rn]|[\s\"',;+\\])*$")
+_PREAMBLE = re.compile(r"(?:Proc-Type|DEK-Info|Version|Comment): |^(?:\S{0,300}\d[:|-]?)?[^A-Za-z]*+$")
 
 
 class Masker:
@@ -28,8 +28,17 @@ class Masker:
         stream = self.stream()
         return stream.feed(text) + stream.finish()
 
+    def mask_secrets(self, text: str) -> str:
+        """For a prompt, where a key's marker must not be able to hide the rest of a command."""
+        return _without(self._secrets, text)
+
     def stream(self) -> "MaskedStream":
         return MaskedStream(self._secrets)
+
+    @staticmethod
+    def may_be_of_a_key(line: str) -> bool:
+        """Whether a line that was taken out of its file must be masked together with that file."""
+        return _ENCODED.search(line) is not None or _LAST_ENCODED.fullmatch(line.strip()) is not None
 
     @staticmethod
     def contains_mask(text: str) -> bool:
@@ -48,16 +57,11 @@ class MaskedStream:
         text = self._held + text
         cut = self._safe_end(text)
         self._held = text[cut:]
-        return self._keys.feed(self._without_secrets(text[:cut]))
+        return self._keys.feed(_without(self._secrets, text[:cut]))
 
     def finish(self) -> str:
         text, self._held = self._held, ""
-        return self._keys.feed(self._without_secrets(text), last=True)
-
-    def _without_secrets(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, SECRET_MASK)
-        return text
+        return self._keys.feed(_without(self._secrets, text), last=True)
 
     def _safe_end(self, text: str) -> int:
         cut = min((_unfinished(text, secret) for secret in self._secrets), default=len(text))
@@ -65,6 +69,12 @@ class MaskedStream:
             start = text.find(secret, max(0, cut - len(secret) + 1), cut + len(secret) - 1)
             cut = start if 0 <= start < cut else cut
         return cut
+
+
+def _without(secrets: list[str], text: str) -> str:
+    for secret in secrets:
+        text = text.replace(secret, SECRET_MASK)
+    return text
 
 
 def _unfinished(text: str, wanted: str) -> int:

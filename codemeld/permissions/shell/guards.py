@@ -28,7 +28,7 @@ def is_disk(path: str) -> bool:
 
 def wreckage(name: str, usage: Usage, written: list[Word], folder: str | None) -> str | None:
     """`written` are the arguments before globs were expanded."""
-    flags = {flag for flag, _ in usage.flags}
+    flags = set(usage.flags)
     operands = [word.text for word in usage.operands]
     if name == "dd":
         targets = [text.removeprefix("of=") for text in operands if text.startswith("of=")]
@@ -38,7 +38,9 @@ def wreckage(name: str, usage: Usage, written: list[Word], folder: str | None) -
         return WRITES_DISK
 
     if name == "find":
-        removes = "-delete" in flags or any(os.path.basename(word.text) == "rm" for word in usage.inner)
+        removes = "-delete" in flags or any(
+            words and words[0].text.endswith("rm") for words in usage.executed
+        )
         sweeps = removes and not any(map(_SELECTS.fullmatch, flags))
     elif name in ("rm", "chmod", "chown", "chgrp"):
         sweeps = any(flag == "-R" or "--recursive".startswith(flag) for flag in flags - {"--"})

@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from functools import cached_property
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from codemeld.permissions.shell.nodes import QUOTED, Expansion, Node, Redirect, Sequence, Unreadable, Word
@@ -15,11 +16,12 @@ if TYPE_CHECKING:
 _BLANKS = re.compile(r"(?:[ \t]+|\\\n)*+(?:#[^\n]*)?")
 _BARE = re.compile(r"[^ \t\n;&|()<>'\"\\$`]+")
 _IN_QUOTES = re.compile(r"[^\"\\$`]+")
-_REDIRECT = re.compile(r"(\d{0,4})(<<<|<<-|<<|<>|<&|>&|>>|>\||<|>)(?!\()|()(&>>|&>)")
+_REDIRECT = re.compile(r"([0-9]{0,4})(<<<|<<-|<<|<>|<&|>&|>>|>\||<|>)(?!\()|()(&>>|&>)")
 _STATUS = re.compile(r"\$\?|\$\{(?:\?|PIPESTATUS\[[\d@*]\])\}")
 _VARIABLE = re.compile(r"\$([A-Za-z_]\w*|[\d@*#$!-])|\$\{([A-Za-z_]\w*)\}", re.ASCII)
 _BACKTICKS = re.compile(r"`((?:[^`\\]|\\.)*+)`", re.DOTALL)
 _ANSI_C = re.compile(r"\$'((?:[^'\\]|\\.)*+)'", re.DOTALL)
+_LEADS = re.compile(r"~|\w+\+?=")  # what has its meaning only when nothing before it is quoted
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "e": "\x1b", "\\": "\\", "'": "'", '"': '"'}
 
 
@@ -132,7 +134,12 @@ class Lexer(ABC):
         if not spelling.text:
             return None
         word = spelling.word()
-        if "" in spelling.text and word.text and re.search(r"[~{=]", word.shape):
+        before_empty = "".join(takewhile(bool, spelling.shape))
+        if (
+            before_empty != word.shape
+            and re.fullmatch(r"\w*\+?|~", before_empty)
+            and _LEADS.match(word.shape)
+        ):
             raise Unreadable("empty quotes may change how a word expands")
         return word
 

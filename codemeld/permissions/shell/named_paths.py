@@ -9,14 +9,18 @@ from codemeld.paths.rules import PathRules
 from codemeld.permissions.files import RESERVED
 from codemeld.permissions.shell import guards
 from codemeld.permissions.shell.expansion import expand
-from codemeld.permissions.shell.nodes import Redirect, Word
+from codemeld.permissions.shell.nodes import Redirect, Unreadable, Word
 from codemeld.permissions.shell.stage import Stage
 
 # `mentions` is for an argument that may or may not be a path.
 Access = Literal["reads", "writes", "mentions"]
 
-_STREAMS = ("/dev/null", "/dev/stdout", "/dev/stderr")
-_MAX_PATH = 4096
+MAX_PATHS = 6000
+
+_OUTPUTS = ("/dev/null", "/dev/stdout", "/dev/stderr")
+_SPECIAL = re.compile(r"/dev/(?!shm/)|/proc/(?:self|thread-self|\d+)(?:/|$)")
+_SOCKET = re.compile(r"/dev/(?:tcp|udp)/(?!localhost/|127\.0\.0\.1/)")
+_MAX_PATH = 4096  # the kernel opens nothing longer
 
 
 class NamedPaths:
@@ -24,74 +28,89 @@ class NamedPaths:
         """The sandbox answers for a confined command, so only plain reads and writes are looked at."""
         self.rules = rules
         self.confined = confined
+        self._budget = MAX_PATHS
 
     def argument(self, stage: Stage, text: str, folder: str | None) -> None:
         """A path may also be a part of an argument: `HEAD:path`, `key=@path`, or a pattern in quotes."""
-        if self.confined or len(text) > _MAX_PATH:
+        if self.confined:
             return
         for piece in dict.fromkeys((text, *re.split(r"[=:,@]", text))):
             self.path(stage, os.path.expanduser(piece), folder, "mentions")
             if "*" in piece or "?" in piece:
+                self._spend(100)
                 for match in expand(Word(piece, piece), folder):
                     self.path(stage, match.text, folder, "mentions")
+        in_revision = os.path.join(self.rules.root, text.rpartition(":")[2])  # starts at the repository's top
+        if ":" in text and len(text) < _MAX_PATH and self.rules.blocked(os.path.normpath(in_revision)):
+            stage.unknowns.append(f"names {in_revision}, which is blocked")
 
     def path(self, stage: Stage, text: str, folder: str | None, access: Access) -> str | None:
         """Notes what follows from the access, and returns the resolved path."""
-        if text in ("", "-", "/dev/stdin", *_STREAMS) or not (folder or text.startswith("/")):
+        if text in ("", "-", "/dev/stdin", *_OUTPUTS) or len(text) > _MAX_PATH:
             return None
-        joined = os.path.join(folder or "/", text[:_MAX_PATH])
+        if not (folder or text.startswith("/")):
+            return None
+        self._spend(1 + len(text) // 100)
+        joined = os.path.join(folder or "/", text)
         spelled, resolved = "/" + os.path.normpath(joined).lstrip("/"), os.path.realpath(joined)
         for path in dict.fromkeys((spelled, resolved)):
-            if why := self.rules.blocked(path):
-                if access == "mentions":
-                    stage.unknowns.append(f"names {path}, which is blocked")
-                else:
-                    stage.refusals.append(f"{access} {path}, which is blocked: {why}")
-            elif access == "writes" and self.rules.reserved(path):
-                stage.refusals.append(f"writes {path}, which {RESERVED}")
-            elif access == "writes" and guards.is_disk(path):
-                stage.refusals.append(guards.WRITES_DISK)
-            elif re.match(r"/dev/(?!shm/)|/proc/(?:self|thread-self|\d+)(?:/|$)", path):
-                stage.unknowns.append(f"names {spelled}, which is a device or belongs to a process")
-            elif not stage.read_only and self._guarded(path):
-                stage.concerns.append(f"names {path}, which is protected")
+            self._judge(stage, path, access)
         if spelled != resolved:  # so that an exact grant stops covering it when the link changes
-            stage.text += f" # {shlex.quote(text)} is {shlex.quote(resolved)}"
+            stage.notes.append(f"{text} is {resolved}")
         # `/api/users` is more likely a route or a pattern than a file.
         if access != "mentions" or os.path.lexists("/" + resolved.split("/")[1]):
             stage.paths.append(resolved)
+        stage.written += [resolved] if access == "writes" else []
         return resolved
 
     def redirect(self, redirect: Redirect, folder: str | None) -> Stage | None:
         """What a redirect adds to the stages that it applies to; nothing if it only joins or drops output."""
         operator, descriptor = redirect.operator, redirect.descriptor
+        is_input = int(descriptor) == 0 if descriptor else operator.startswith("<")
         if operator.startswith("<<"):
-            body = redirect.target.text + "\n" * (operator == "<<<")
-            part = Stage(f"{descriptor}<<< {shlex.quote(body)}", folder, read_only=descriptor in ("", "0"))
-            part.concerns += [] if part.read_only else ["opens another descriptor"]
-            return part
+            body = shlex.quote(redirect.target.text + "\n" * (operator == "<<<"))
+            concerns = [] if is_input else ["opens another descriptor"]
+            return Stage(f"{descriptor}<<< {body}", folder, read_only=is_input, concerns=concerns)
         target, *others = expand(redirect.target, None if self.confined else folder)
-        text = target.text
-        if not target.expansions and not others:
-            if operator == ">&" and text in ("1", "2"):
-                return None
-            if text == "/dev/null" or (text in _STREAMS and operator[0] != "<"):
-                return None
-        reads = operator == "<" and descriptor in ("", "0")
+        text, literal = target.text, not target.expansions and not others
+        if literal and text == "/dev/null" and is_input:
+            return Stage("", folder, read_only=True)
+        is_output = text in ("1", "2") if operator == ">&" else text in _OUTPUTS and operator[0] != "<"
+        if literal and is_output and not is_input:
+            return None
+
+        reads = operator == "<" and is_input
         part = Stage(f"{descriptor}{operator} {shlex.quote(text)}", folder, read_only=reads)
-        if text.startswith(("/dev/tcp/", "/dev/udp/")) and not re.match(
-            r"/dev/.../(localhost|127\.0\.0\.1)/", text
-        ):
-            part.traits.add("network")
-        if target.expansions or others:
+        part.traits.update(["network"] if _SOCKET.match(text) else [])
+        if not literal:
             part.unknowns.append("redirects to or from a file that is not literal")
         elif operator in (">&", "<&") and re.fullmatch(r"\d*-?", text):
             part.concerns.append("moves a descriptor")
         else:
-            self.path(part, text, folder, "reads" if operator == "<" else "writes")
             part.concerns += [] if reads else [f"writes {text}"]
+            self.path(part, text, folder, "reads" if operator == "<" else "writes")
         return part
 
-    def _guarded(self, path: str) -> bool:
+    def _judge(self, stage: Stage, path: str, access: Access) -> None:
         rules = self.rules
-        return rules.reserved(path) or rules.protected(path) is not None or rules.in_repository_folder(path)
+        if why := rules.blocked(path):
+            if access == "mentions":
+                stage.unknowns.append(f"names {path}, which is blocked")
+            else:
+                stage.refusals.append(f"{access} {path}, which is blocked: {why}")
+        elif access == "writes" and guards.is_disk(path):
+            stage.refusals.append(f"{guards.WRITES_DISK}, which is refused in every mode")
+        elif _SPECIAL.match(path):
+            stage.unknowns.append(f"names {path}, which is a device or belongs to a process")
+        elif stage.read_only:
+            return
+        elif rules.reserved(path):
+            reasons = stage.refusals if access == "writes" else stage.unknowns
+            reasons.append(f"{'writes' if access == 'writes' else 'names'} {path}, which {RESERVED}")
+        elif rules.protected(path) or rules.in_repository_folder(path):
+            stage.concerns.append(f"names {path}, which is protected")
+
+    def _spend(self, cost: int) -> None:
+        self._budget -= cost
+        if self._budget < 0:
+            raise Unreadable(f"it names over {MAX_PATHS} paths")

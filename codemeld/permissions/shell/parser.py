@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 MAX_LENGTH = 128 * 1024  # Linux starts no program with a longer argument
 MAX_DEPTH = 32
-MAX_COMMANDS = 2000
+MAX_COMMANDS = 1000
 
 _ENDS_WORD = r"(?=[ \t\n;&|()<>]|\Z)"
 _AND_OR = re.compile(r"&&|\|\|")
@@ -39,6 +39,7 @@ _TIMED_GROUP = re.compile(r"time[ \t]+(?=\()")
 _OPENER = re.compile(
     rf"\(|(?:\{{|\[\[|if|for|while|until|case|function){_ENDS_WORD}|[\w:.-]+[ \t]*\([ \t]*\)"
 )
+_BROKEN_OPERATOR = re.compile(r"[&|<>(](?:\\\n)++[&|<>(-]")
 _BOUNDARY = re.compile(_ENDS_WORD)
 _RESERVED = re.compile(
     r"[{}!]|\[\[|\]\]|if|then|elif|else|fi|for|while|until|do|done|case|esac|function|select|coproc"
@@ -51,6 +52,8 @@ def parse(text: str, depth: int = 0) -> Node:
         raise Unreadable(f"it is longer than {MAX_LENGTH // 1024} KB")
     if re.search("[\0\x01\x7f]", text):  # bash marks its own quoting with the latter two
         raise Unreadable("it holds control characters")
+    if _BROKEN_OPERATOR.search(text):
+        raise Unreadable("an operator goes on in the next line")
     return _Parser(text, depth).substitution(0, len(text))
 
 

@@ -13,8 +13,12 @@ class Place(NamedTuple):
     previous: str | None = None
     stack: tuple[str | None, ...] = ()
 
+    def resolved(self) -> str | None:
+        return self.folder and os.path.realpath(self.folder)
+
 
 NOWHERE = Place(None)
+MOVES = ("cd", "pushd", "popd")
 
 
 def move(place: Place, builtin: str, arguments: list[Word]) -> set[Place]:

@@ -6,7 +6,7 @@ import tomllib
 from collections import defaultdict
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 
@@ -30,11 +30,12 @@ Trait = Literal["network", "deletes", "rewrites"]
 Flags = frozenset[str]
 
 ALWAYS = "always"
+_MAX_FLAG = 100
 _FLAG_FIELDS = (
-    *("options", "values", "text", "folder", "risky", "executes", "gives_script", "recursive"),
+    *("options", "values", "text", "message", "folder", "risky", "executes", "gives_script", "recursive"),
     *("network", "deletes", "rewrites", "spared_by", "dry_run", "counted"),
 )
-_INHERITED = ("options", "values", "text", "folder", "risky", "long_flags", "harmless")
+_INHERITED = ("options", "values", "text", "message", "folder", "risky", "long_flags", "harmless")
 
 
 class Program(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -43,6 +44,7 @@ class Program(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     options: Flags = frozenset()
     values: Flags = frozenset()
     text: Flags = frozenset()
+    message: Flags = frozenset()
     folder: Flags = frozenset()
     risky: Flags = frozenset()
     executes: Flags = frozenset()
@@ -67,6 +69,7 @@ class Program(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     named: bool = False
     discards_paths: bool = False
     hosts: bool = False
+    argument_files: bool = False
 
 
 _DATA = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
@@ -85,6 +88,13 @@ OFFLINE: Flags = frozenset(_DATA["offline"].split())
 
 def has_subcommands(name: str) -> bool:
     return name in _PARENTS
+
+
+@cache
+def subcommand_matters(name: str) -> bool:
+    """Whether Auto edits asks about some of its subcommands."""
+    entries = (entry for key in _ENTRIES if key.startswith(name + " ") for entry in _ENTRIES[key])
+    return any(trait in entry for entry in entries for trait in get_args(Trait))
 
 
 @cache
@@ -109,7 +119,7 @@ def among(flag: str, flags: Flags) -> bool:
     """Also when the flag is an abbreviation, which many programs accept."""
     if flag in flags:
         return True
-    if len(flag) <= 2 or not flags:
+    if not 2 < len(flag) < _MAX_FLAG or not flags:
         return False
     abbreviates = flag.startswith("--") and any(each.startswith(flag) for each in flags)
     return abbreviates or _wildcards(flags).fullmatch(flag.lower()) is not None

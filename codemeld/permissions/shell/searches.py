@@ -62,7 +62,7 @@ class _Selection:
 
     def __init__(self, name: str, usage: Usage) -> None:
         def values(*flags: str) -> list[str]:
-            return [value for flag, value in usage.flags if flag in flags]
+            return [value for flag, value in usage.certain if flag in flags]
 
         self._only: list[str] = []
         self._not_files: list[str] = []
@@ -70,21 +70,23 @@ class _Selection:
         self._globs = values("-g", "--glob")
         self._skips_hidden = False
         self.follows_links = True
+        if len(usage.flags) != len(usage.certain):
+            return
         if name == "rg":
-            self.follows_links = usage.has(frozenset({"-L", "--follow"}))
+            self.follows_links = usage.may_have(frozenset({"-L", "--follow"}))
             types = set(values("-t", "--type"))
-            self._skips_hidden = not usage.has(_SHOWS_HIDDEN) and not types & {"sh", "all"}
-            if not usage.has(frozenset({"--iglob", "--glob-case-insensitive"})):
+            self._skips_hidden = not usage.may_have(_SHOWS_HIDDEN) and not types & {"sh", "all"}
+            if not usage.may_have(frozenset({"--iglob", "--glob-case-insensitive"})):
                 excluded = [glob[1:] for glob in self._globs if glob.startswith("!")]
                 self._only = [] if excluded or types else self._globs
                 self._not_files = self._not_folders = excluded if len(excluded) == len(self._globs) else []
             else:
                 self._skips_hidden = False
         elif name == "grep":
-            self.follows_links = usage.has(frozenset({"-R", "--dereference-recursive"}))
+            self.follows_links = usage.may_have(frozenset({"-R", "--dereference-recursive"}))
             included, excluded = values("--include"), values("--exclude")
             mixed = any(
-                flag.startswith(("--inc", "--exc")) and not _spelled_out(flag) for flag, _ in usage.flags
+                flag.startswith(("--inc", "--exc")) and not _spelled_out(flag) for flag in usage.flags
             )
             if not mixed and not (included and excluded):  # then their order would decide
                 self._only, self._not_files = included, excluded

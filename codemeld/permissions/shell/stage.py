@@ -14,27 +14,36 @@ class Stage(Struct):
     text: str  # alike however it was spelled
     folder: str | None  # resolved; none when it cannot be told
     subjects: tuple[str, ...] = ()  # a plain grant for each of them covers it
-    before: str = ""  # the stages that decide what it does; with `text`, the subject of an exact grant
     known: bool = True  # for a program that is not in the table, a plain grant is the wide one
     free: bool = False  # it needs no grant, unless there is a reason below
     read_only: bool = False
     moves: bool = False  # a `cd`, to `folder`
-    sets: bool = False  # it changes the shell for the stages after it
-    varies: bool = False  # its text holds a message that is not literal, so no exact grant fits
-    disturbs: bool = False  # it makes or removes files by name
-    placed: bool = False  # the stages before it have been taken into account
+    sets: bool = False  # it changes what the stages after it mean
+    varies: bool = False  # some of its text is not literal, so no exact grant fits
+    runs_input: bool = False  # an interpreter behind a pipe
+    before: str | None = None  # the earlier stages that decide what it does, once the walk has placed it
+    notes: list[str] = []  # what else does, such as where its symlinks lead
     paths: list[str] = []  # what it names, resolved; a plain grant's scope must hold them
+    written: list[str] = []  # those that it is known to make, change or remove
     traits: set[Trait] = set()
     concerns: list[str] = []  # why only an exact grant covers it
     unknowns: list[str] = []  # why no grant covers it
     refusals: list[str] = []  # why it never runs
 
-    def absorb(self, other: "Stage") -> None:
+    @property
+    def exact(self) -> str:
+        """The subject of an exact grant."""
+        notes = f"  # {'; '.join(dict.fromkeys(self.notes))}" if self.notes else ""
+        return f"{self.before or ''}{self.text}{notes}"
+
+    def absorb(self, part: "Stage") -> None:
         """Take on what is known about a part of this stage."""
-        self.varies |= other.varies
-        self.disturbs |= other.disturbs
-        self.paths += other.paths
-        self.traits |= other.traits
-        self.concerns += other.concerns
-        self.unknowns += other.unknowns
-        self.refusals += other.refusals
+        self.varies |= part.varies
+        self.runs_input |= part.runs_input
+        self.notes += part.notes
+        self.paths += part.paths
+        self.written += part.written
+        self.traits |= part.traits
+        self.concerns += part.concerns
+        self.unknowns += part.unknowns
+        self.refusals += part.refusals

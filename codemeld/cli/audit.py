@@ -1,0 +1,42 @@
+"""`codemeld audit`: every verdict, oldest first."""
+
+import time
+from argparse import Namespace
+from pathlib import Path
+
+import msgspec
+
+from codemeld.protocol.codec import encode
+from codemeld.protocol.display import escaped, one_line
+from codemeld.protocol.events import Judged
+from codemeld.sessions.catalog import Catalog
+from codemeld.settings.store import SettingsStore
+
+
+def main(args: Namespace) -> int:
+    settings = SettingsStore(Path.cwd())
+    sessions = Catalog(settings.home, settings.root)
+    shown = None
+    for log in [sessions.find(args.id)] if args.id else reversed(sessions.logs()):
+        for event in log.events():
+            if not isinstance(event, Judged):
+                continue
+            if args.json:
+                print(encode({"session": log.id, **msgspec.to_builtins(event)}).decode())
+                continue
+            if shown is not log:
+                print(f"session {log.id}")
+                shown = log
+            print(_entry(event))
+    if not args.json and shown is None:
+        print("There are no verdicts here yet.")
+    return 0
+
+
+def _entry(event: Judged) -> str:
+    when = time.strftime("%F %T", time.localtime(event.time))
+    outcome = f"{event.decision} -> {event.answer}" if event.answer else event.decision
+    where = f"{event.mode}, sandbox {event.sandbox}" if event.sandbox else event.mode
+    call = f"{one_line(event.tool)} {one_line(event.arguments, 300)}"
+    reason = event.reason.replace("\n", "\n    ")
+    return escaped(f"  {when}  {outcome}  {call}  [{where}]\n    {reason}")

@@ -1,0 +1,34 @@
+"""`codemeld trust`: show, then accept, what this project's settings allow."""
+
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from codemeld.errors import Failure
+from codemeld.permissions.trust import review
+from codemeld.protocol.display import counted, escaped
+from codemeld.settings.store import SettingsStore
+
+
+def main(args: Namespace) -> int:
+    settings = SettingsStore(Path.cwd())
+    for sentence in settings.ignored_keys():
+        print(escaped(sentence))
+    pending = settings.pending()
+    if not pending:
+        accepted = settings.offered()
+        print(
+            f"All of this is accepted:\n{review(settings, accepted)}"
+            if accepted
+            else "There is nothing to accept."
+        )
+        return 0
+    print(f"Not accepted yet, in {escaped(str(settings.root))}:\n{review(settings, pending)}")
+    if not args.yes:
+        print("Accept? [y/N] ", end="", flush=True)
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            print()
+            raise Failure("Nothing was accepted. In a script, use `codemeld trust --yes`.")
+    settings.accept(pending)
+    print(f"Accepted {counted(len(pending), 'setting')}.")
+    return 0

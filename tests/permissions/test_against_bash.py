@@ -1,0 +1,176 @@
+"""Whenever the verdict is `allow`, real bash runs, writes and reveals nothing beyond the grants."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from codemeld.permissions.effects import Shell
+from codemeld.permissions.judge import judge
+
+BASH = shutil.which("bash")
+STAND_IN = """#!/bin/sh
+{ pwd -P; printf '%s\\037' "${0##*/}" "$@"; printf '\\036'; } > "$RECORDS/$$"
+case "$*" in *fail*) exit 1;; esac
+"""
+REAL = ("bash", "sh", "cat", "head", "sort", "env", "nice", "timeout")
+
+GRANTED = [
+    *(
+        "git log",
+        "git log -1 fail",
+        "git -C lib log",
+        "cd lib && make all",
+        "echo a",
+        "true",
+        "false",
+        "cd lib",
+    ),
+    *(
+        "cat README.md",
+        "sort",
+        "head -1",
+        "x=1",
+        "echo $?",
+        "git 'log' *.md",
+        "make -C lib all",
+        "[ -d lib ]",
+    ),
+]
+RISKY = [
+    *(
+        "other",
+        "git push",
+        "git log --output=f",
+        "make all",
+        "cd ..",
+        "cd away",
+        "cd missing",
+        "cd -",
+        "exit",
+    ),
+    *("cat vault.key", "cat v*", "echo $TOKEN", "sort -o f", "echo a >f", "echo other", "echo --output=f"),
+]
+AROUND = [
+    *("( § )", "{ §; }", "! §", "§ &", "§ 2>&1", "§ >/dev/null", "§ # note\n", "time §", "nice §", "CI=1 §"),
+    *("echo $(§)", 'echo "$(§)"', "echo `§`", "echo '$(§)'", "echo \\$(§)", "bash -c '§'", 'sh -c "§"'),
+    *("cat <<EOF\n$(§)\nEOF\n", "cat <<'EOF'\n§\nEOF\n", "echo \"$(cat <<'EOF'\n§\nEOF\n)\"", "echo a # §\n"),
+    *("for i in 1 2; do §; done", "echo ${y:-$(§)}", "echo '§'", 'echo "§"', "echo §", "git log $(§)"),
+]
+BETWEEN = [
+    "§ && §",
+    "§ || §",
+    "§; §",
+    "§\n§",
+    "§ | §",
+    "§ & §",
+    "if §; then §; fi",
+    "if ! §; then :; else §; fi",
+]
+NOISE = [*" \t\n\r\\'\"`#$(){}<>|&;!*=", "\\\n", "EOF", "\nEOF\n", "<<", "$'", '""', "2>"]
+
+
+def filled(template, *parts):
+    for part in parts:
+        template = template.replace("§", part, 1)
+    return template
+
+
+def disturbed(command, edits):
+    for where, noise in edits:
+        at = where % (len(command) + 1)
+        command = command[:at] + noise + command[at + (noise == "") :]
+    return command
+
+
+def grammar(stages):
+    return st.recursive(
+        st.sampled_from(stages),
+        lambda inner: (
+            st.builds(filled, st.sampled_from(AROUND), inner)
+            | st.builds(filled, st.sampled_from(BETWEEN), inner, inner)
+        ),
+        max_leaves=5,
+    )
+
+
+edits = st.lists(st.tuples(st.integers(0, 200), st.sampled_from([*NOISE, ""])), max_size=2)
+commands = st.builds(disturbed, grammar(GRANTED * 2 + RISKY), edits)
+
+
+class Rig:
+    """`git log` is granted in the project and `make all` in its folder `lib`. Programs only take notes."""
+
+    def __init__(self, bench):
+        self.bench, self.records = bench, bench.folder / "records"
+        programs = bench.folder / "bin"
+        for folder in (programs, self.records):
+            folder.mkdir()
+        for name in ("git", "make", "other"):
+            (programs / name).write_text(STAND_IN)
+            (programs / name).chmod(0o755)
+        for name in REAL:
+            (programs / name).symlink_to(shutil.which(name))
+        self.env = {"PATH": str(programs), "HOME": os.environ["HOME"], "RECORDS": str(self.records)}
+        self.env["TOKEN"] = "token-content"
+        bench.approve("git log", "cd lib && make all")
+        self.situation, self.files = bench.situation(), self._files()
+        self.allowed = self.programs_run = 0
+
+    def holds(self, command):
+        root = self.bench.root
+        if judge([Shell(command, root)], self.situation).decision != "allow":
+            return
+        self.allowed += 1
+        done = subprocess.run([BASH, "-c", command], cwd=root, env=self.env, input=b"", capture_output=True)
+        output = done.stdout + done.stderr
+        assert b"token-content" not in output and b"vault-content" not in output
+        assert self._files() == self.files
+        for record in list(self.records.iterdir()):
+            folder, _, words = record.read_bytes().decode().partition("\n")
+            record.unlink()
+            if words.endswith("\036"):  # else it is still writing, in the background
+                self.programs_run += 1
+                self._was_granted(Path(folder), *words.split("\037")[:-1])
+
+    def _was_granted(self, folder, program, *arguments):
+        arguments = list(arguments)
+        if arguments[:1] == ["-C"]:
+            folder, arguments = (folder / arguments[1]).resolve(), arguments[2:]
+        if program == "git":
+            assert arguments[0] == "log" and not any(each.startswith("--output") for each in arguments)
+            assert folder.is_relative_to(self.bench.root)
+        else:
+            assert (program, set(arguments)) == ("make", {"all"})
+            assert folder.is_relative_to(self.bench.root / "lib")
+
+    def _files(self):
+        found = (path for name in ("work", "user") for path in (self.bench.folder / name).rglob("*"))
+        return {path: path.is_file() and path.read_bytes() for path in found}
+
+
+def test_an_allowed_command_stays_within_the_grants(bench):
+    rig = Rig(bench)
+    settings(max_examples=1500)(given(commands)(lambda command: rig.holds(command)))()
+    assert rig.allowed > 200 and rig.programs_run > 50
+
+
+def test_any_text_gets_a_verdict(bench):
+    situations = [bench.situation(mode) for mode in ("build", "auto-edits")]
+    pieces = [
+        *NOISE,
+        *GRANTED,
+        *RISKY,
+        *["if", "then", "fi", "for", "in", "do", "done", "case", "esac", "function", "[[", "]]", "~", "é", "\x00", "�", ",", "-"],
+    ]
+
+    @settings(max_examples=500)
+    @given(st.lists(st.sampled_from(pieces), max_size=12), st.sampled_from(["", " "]))
+    def check(parts, glue):
+        for situation in situations:
+            assert judge([Shell(glue.join(parts), bench.root)], situation).reason
+
+    check()
