@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from codemeld.errors import Failure
 from codemeld.permissions.effects import Delete, Write
 from codemeld.permissions.verdict import Confinement
 from codemeld.protocol.asks import HunkAnswer
@@ -16,6 +17,7 @@ from codemeld.protocol.events import Changed
 from codemeld.protocol.values import FileChange, Mode, Version
 from codemeld.workspace.changes import Draft
 from codemeld.workspace.review import Outcome, Review
+from codemeld.workspace.versions import EMPTY_FOLDER
 from codemeld.workspace.workspace import NEW_FILE_MODE, NEW_FOLDER_MODE, ChangedMeanwhile, to_bytes
 
 if TYPE_CHECKING:
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
     from codemeld.agent.loop import Agent
 
 RETRIES_WHILE_TYPING = 4
+
+_States = Mapping[Path, Version | None]
 
 
 async def land(agent: Agent, review: Review, draft: Draft, answers: Mapping[int, HunkAnswer]) -> Outcome:
@@ -42,82 +46,99 @@ async def _write(agent: Agent, outcome: Outcome) -> Outcome:
     mode = current.mode if current else NEW_FILE_MODE
     before = checkpoints.keep(current.data, mode) if current else None
     after = None if outcome.text is None else checkpoints.keep(to_bytes(outcome.text), mode)
-    folders = [FileChange(str(folder), None, _new_folder(agent)) for folder in _missing_parents(path)]
-    event = Changed([*folders, FileChange(str(path), before, after)], agent=agent.id)
+    folder = checkpoints.keep(EMPTY_FOLDER, NEW_FOLDER_MODE) if (missing := _missing_parents(path)) else None
+    changes = [
+        *(FileChange(str(each), None, folder) for each in missing),
+        FileChange(str(path), before, after),
+    ]
 
     async def write() -> None:
         if outcome.text is None:
             path.unlink()
         else:
             await workspace.write(path, outcome.text, current)
-        checkpoints.spare(path)
+        for each in (*missing, path):
+            checkpoints.spare(each)
+
+    async def write_then_record() -> None:
+        await write()
+        if current and not current.unsaved:  # what the editor does on saving, such as formatting, counts too
+            changes[-1].after = checkpoints.versions.capture(path)
+        chat.emit(Changed(changes, agent=agent.id))
 
     if current and current.buffer:  # the editor may refuse, and has an undo of its own meanwhile
-
-        async def write_then_record() -> None:
-            await write()
-            chat.emit(event)
-
         await asyncio.shield(write_then_record())
-    else:
-        stored = chat.record(event)  # first, so that a crash cannot leave a change that undo does not know
-        await write()
-        for each in stored:
-            chat.send(each)
+        return outcome
+    try:
+        with _announced(agent, changes):
+            await write()
+    except (Failure, OSError):
+        chat.emit(Changed([FileChange(c.path, c.after, c.before) for c in changes], agent=agent.id))
+        raise
     return outcome
 
 
 @asynccontextmanager
 async def changes_of(call: Call) -> AsyncIterator[None]:
     """Records what the call does to files, even if it fails or is cancelled halfway."""
-    checkpoints = call.project.checkpoints
     named = [effect.path for effect in call.effects if isinstance(effect, Write | Delete)]
     read_only = call.confinement is Confinement.READ_ONLY or (call.mode == Mode.PLAN and not call.effects)
     if named:
-        paths = list(
-            dict.fromkeys([*(folder for path in named[:2] for folder in _missing_parents(path)), *named])
-        )
-
-        def versions() -> list[Version | None]:
-            return [checkpoints.capture(path) for path in paths]
-
-        before = await asyncio.to_thread(versions)
-        if call.kind == "delete":
-            gone = [
-                FileChange(str(path), version) for path, version in zip(paths, before, strict=True) if version
-            ]
-            stored = call.chat.record(Changed(gone, agent=call.agent.id)) if gone else []
-        try:
+        async with _changes_at(call, named):
             yield
-        finally:
-            if call.kind == "delete":
-                for event in stored:
-                    call.chat.send(event)
-            else:
-                states = zip(paths, before, await asyncio.to_thread(versions), strict=True)
-                if files := [FileChange(str(path), old, new) for path, old, new in states if old != new]:
-                    call.emit(Changed(files))
-            for path in paths:
-                checkpoints.spare(path)
     elif call.kind == "execute" and not read_only:
-        watch = await checkpoints.watch()
+        watch = await call.project.checkpoints.watch()
         try:
             yield
         finally:
-            try:
+            with closing(watch):
                 files, uncovered = await watch.finish()
-            finally:
-                watch.close()
             if files or uncovered:
                 call.emit(Changed(files, uncovered))
     else:
         yield
 
 
+@asynccontextmanager
+async def _changes_at(call: Call, named: list[Path]) -> AsyncIterator[None]:
+    """A folder's move or deletion names all that is in it, and a move names its two ends by turns."""
+    checkpoints = call.project.checkpoints
+    paths = list(
+        dict.fromkeys([*(folder for path in named[:2] for folder in _missing_parents(path)), *named])
+    )
+    before = dict(zip(paths, await asyncio.to_thread(checkpoints.capture, paths), strict=True))
+    expected = dict(before)
+    if call.kind == "delete":
+        expected |= dict.fromkeys(named)
+    elif call.kind == "move" and not before[named[1]]:
+        for source, destination in zip(named[::2], named[1::2], strict=True):
+            expected[source], expected[destination] = None, before[source]
+    try:
+        with _announced(call.agent, _differences(before, expected)):
+            yield
+    finally:
+        actual = dict(zip(paths, await asyncio.to_thread(checkpoints.capture, paths), strict=True))
+        if corrections := _differences(expected, actual):
+            call.emit(Changed(corrections))
+        for path in paths:
+            checkpoints.spare(path)
+
+
+@contextmanager
+def _announced(agent: Agent, changes: list[FileChange]) -> Iterator[None]:
+    """Stored first, so that a crash leaves no change that undo does not know. Clients hear of it after."""
+    stored = agent.chat.record(Changed(changes, agent=agent.id)) if changes else []
+    try:
+        yield
+    finally:
+        for event in stored:
+            agent.chat.send(event)
+
+
+def _differences(old: _States, new: _States) -> list[FileChange]:
+    return [FileChange(str(path), old[path], new[path]) for path in old if old[path] != new[path]]
+
+
 def _missing_parents(path: Path) -> list[Path]:
     """Outermost first."""
     return [] if os.path.lexists(path.parent) else [*_missing_parents(path.parent), path.parent]
-
-
-def _new_folder(agent: Agent) -> Version | None:
-    return agent.chat.project.checkpoints.keep(b"", NEW_FOLDER_MODE)

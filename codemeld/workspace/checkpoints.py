@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,7 +11,7 @@ from codemeld.errors import Failure
 from codemeld.protocol.values import FileChange, Version
 from codemeld.workspace.background import HEAD_START_S, ahead_of_need, in_background
 from codemeld.workspace.index import FileIndex
-from codemeld.workspace.versions import Versions
+from codemeld.workspace.versions import MAX_CAPTURE_BYTES, MAX_FILE_BYTES, Versions
 
 if TYPE_CHECKING:
     from codemeld.workspace.tracker import Tracker
@@ -43,9 +43,11 @@ class Checkpoints:
     def load(self, version: Version) -> bytes:
         return self.versions.load(version)
 
-    def capture(self, path: Path) -> Version | None:
-        """Keeps the file, symlink or folder now at the path. Refuses one that is too large."""
-        return self.versions.capture(path, self._index.rules().blocked)
+    def capture(self, paths: Sequence[Path]) -> list[Version | None]:
+        """Keeps what is at each path now. Refuses what it cannot keep. It waits for the disk."""
+        if sum(map(_size, paths)) > MAX_CAPTURE_BYTES:
+            raise Failure(f"That is over {MAX_CAPTURE_BYTES >> 20} MB, more than undo can keep. Use bash.")
+        return [self.versions.capture(path) for path in paths]
 
     async def watch(self) -> "Watch":
         """Call it just before a command that may write, and close what it returns."""
@@ -57,13 +59,9 @@ class Checkpoints:
         """What is at the path now is not the work of a running command."""
         if not self._watches or not self._snapshots or not path.is_relative_to(self._index.root):
             return
-        from codemeld.workspace.snapshot import MAX_FILE_BYTES
-
-        with suppress(OSError, Failure):  # then it is not in the snapshot either
-            if not os.path.lexists(path):
-                self._spared[str(path)] = None
-            elif path.lstat().st_size <= MAX_FILE_BYTES:
-                self._spared |= self.versions.unpack(str(path), self.capture(path))
+        if _size(path) <= MAX_FILE_BYTES and not self._index.rules().blocked(path):
+            with suppress(OSError, Failure):  # then it is not in the snapshot either
+                self._spared[str(path)] = self.versions.capture(path)
 
     def close(self) -> None:
         if self._timer:
@@ -122,6 +120,13 @@ class Watch:
 
     def close(self) -> None:
         self._checkpoints._watches.discard(self)
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.lstat().st_size
+    except OSError:
+        return 0
 
 
 def _summarised(paths: Iterable[str]) -> list[str]:

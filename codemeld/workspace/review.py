@@ -11,6 +11,7 @@ from codemeld.protocol.display import escaped
 from codemeld.workspace import edits, hunks
 from codemeld.workspace.changes import Draft
 from codemeld.workspace.hunks import Hunk, split_lines
+from codemeld.workspace.style import Style
 from codemeld.workspace.workspace import Content, Workspace
 
 
@@ -57,11 +58,10 @@ class Review:
         for id, hunk, collides in self._moves(draft, current):
             answer = answers.get(id, asks.HunkAnswer(id))
             fate, move = None if answer.accept else "rejected", answer.accept != self.applied
-            if answer.accept and answer.new is not None:
-                shown = self._hunks[draft.path][id].new
-                if (edited := _edited(shown, hunk.old, answer.new)) != shown:
-                    hunk, move = structs.replace(hunk, new=edited), True
-                    fate = "rewritten by the user as:\n" + "\n".join(answer.new) + "\n"
+            if answer.accept and answer.new not in (None, _bare(self._hunks[draft.path][id].new)):
+                proposed, replaced = (hunk.old, hunk.new) if self.applied else (hunk.new, hunk.old)
+                hunk, move = structs.replace(hunk, new=_edited(proposed or replaced, answer.new or [])), True
+                fate = "rewritten by the user as:\n" + "\n".join(answer.new or []) + "\n"
             if move and collides:
                 fate, move = "left alone, because the user changed those lines meanwhile", False
             if move:
@@ -73,7 +73,8 @@ class Review:
 
         text = current.text if current else None
         if made:
-            text = hunks.apply(text or "", made)
+            bom, rest = self._split(draft, current)
+            text = bom + hunks.apply(rest, made)
             if not text and (draft.base if self.applied else draft.text) is None:
                 text = None
         return Outcome(draft.path, current, text, made, remarks, untouched and text == draft.text)
@@ -85,11 +86,17 @@ class Review:
         if self.applied:
             moves, origin = list(_inverted(moves)), draft.text
         came_or_went = (origin is None) != (current is None)
-        text = current.text if current else ""
-        if origin and current and (restyled := _restyled(moves, origin, text)):
-            moves, origin = restyled
+        _, text = self._split(draft, current)
+        if origin and text:
+            moves, origin = _restyled(moves, origin, text)
         for id, (hunk, collides) in zip(of_file, hunks.rebase(moves, origin or "", text), strict=True):
             yield id, hunk, collides or came_or_went
+
+    def _split(self, draft: Draft, current: Content | None) -> tuple[str, str]:
+        """A BOM that the file has gained stays in front, whatever happens to the first line."""
+        text, origin = current.text if current else "", draft.text if self.applied else draft.base
+        bom = edits.BOM * (Style.of(text).bom and not Style.of(origin or "").bom)
+        return bom, text.removeprefix(bom)
 
     def _describe(self, draft: Draft, current: Content | None) -> asks.FileReview:
         name, proposed = (
@@ -114,22 +121,17 @@ def readable(diff: str) -> str:
     return escaped(diff.replace("\r\n", "\n").replace(f"\n {edits.BOM}", "\n "))
 
 
-def _restyled(moves: list[Hunk], origin: str, current: str) -> tuple[list[Hunk], str] | None:
-    """A keystroke turns a CRLF or BOM file into a buffer that may have neither; a save turns it back."""
-    bom, crlf = current.startswith(edits.BOM), "\r\n" in current
-    if (bom, crlf) == (origin.startswith(edits.BOM), "\r\n" in origin):
-        return None
+def _restyled(moves: list[Hunk], origin: str, current: str) -> tuple[list[Hunk], str]:
+    """The hunks and the text that they start from, in the style of the current text."""
+    style, source = Style.of(current), Style.of(origin)
+    if style == source:
+        return moves, origin
 
-    def styled(lines: Sequence[str], first: bool) -> tuple[str, ...]:
-        text = "".join(lines).removeprefix(edits.BOM)
-        if crlf != ("\r\n" in origin):
-            text = text.replace("\r\n", "\n").replace("\n", "\r\n" if crlf else "\n")
-        return tuple(split_lines(edits.BOM * (bom and first and bool(text)) + text))
+    def lines(part: Sequence[str]) -> tuple[str, ...]:
+        return tuple(split_lines(style.convert("".join(part), source)))
 
-    restyled = [
-        Hunk(h.start, styled(h.old, not h.start), styled(h.new, not h.start and bool(h.old))) for h in moves
-    ]
-    return restyled, "".join(styled([origin], True))
+    whole = style.convert(origin, source)
+    return [Hunk(hunk.start, lines(hunk.old), lines(hunk.new)) for hunk in moves], whole
 
 
 def _inverted(forward: list[Hunk]) -> Iterator[Hunk]:
@@ -143,8 +145,8 @@ def _bare(lines: Sequence[str]) -> list[str]:
     return [edits.as_shown(line).removesuffix("\n") for line in lines]
 
 
-def _edited(shown: tuple[str, ...], replaced: tuple[str, ...], lines: list[str]) -> tuple[str, ...]:
-    model = "".join(shown or replaced)
+def _edited(like: Sequence[str], lines: list[str]) -> tuple[str, ...]:
+    model = "".join(like)
     text = "".join(line + "\n" for line in lines)
     if model and not model.endswith("\n"):
         text = text.removesuffix("\n")

@@ -16,9 +16,15 @@ from pathlib import Path
 from msgspec import Struct
 
 from codemeld.workspace.file_times import is_recent
-from codemeld.workspace.versions import EMPTY_FOLDER, KEEP_DAYS, content, digest_of, store_folder
+from codemeld.workspace.versions import (
+    EMPTY_FOLDER,
+    KEEP_DAYS,
+    MAX_FILE_BYTES,
+    content,
+    digest_of,
+    store_folder,
+)
 
-MAX_FILE_BYTES = 10 << 20
 MAX_PROJECT_BYTES = 1 << 30
 MAX_TOTAL_BYTES = 4 << 30
 _BATCH_BYTES = 4 << 20  # short transactions, since other servers wait for them

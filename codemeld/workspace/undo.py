@@ -14,8 +14,9 @@ from codemeld.protocol.values import FileChange, Version
 from codemeld.storage import write_atomically
 from codemeld.workspace import hunks
 from codemeld.workspace.checkpoints import Checkpoints
-from codemeld.workspace.edits import BOM, as_shown
-from codemeld.workspace.versions import EMPTY_FOLDER, MAX_CAPTURE_BYTES, content, digest_of
+from codemeld.workspace.edits import as_shown
+from codemeld.workspace.style import Style
+from codemeld.workspace.versions import digest_of
 from codemeld.workspace.workspace import Content, Workspace, to_bytes, to_text
 
 STILL_IN_USE = "other files are in it"
@@ -27,12 +28,17 @@ class Step(Struct):
     """What undoing means for one file, symlink or folder."""
 
     path: str
-    original: Version | None  # before the first of the changes
+    history: list[_Link]  # the changes to take back, oldest first
     now: Version | None = None
     wanted: Version | None = None
     edited: Content | None = None  # it is open in the editor, so the change goes there
     merged: bool = False  # it has later changes, which stay
     obstacle: str | None = None  # why it is left alone
+    collided: _Link | None = None  # the change that could not be taken out
+
+    @property
+    def original(self) -> Version | None:
+        return self.history[0][0] if self.history else None
 
     @property
     def acts(self) -> bool:
@@ -49,19 +55,19 @@ class Undo:
 
     async def plan(self, changes: Iterable[FileChange]) -> list[Step]:
         """The changes come oldest first. Touches no file, and keeps all that it would replace."""
-        steps: dict[str, Step] = {}
-        chains, expired = self._chains(changes)
+        histories: dict[str, list[_Link]] = {}
+        for change in changes:
+            histories.setdefault(change.path, []).append((change.before, change.after))
+        steps = {path: Step(path, histories[path]) for path in sorted(histories)}
         blocked, is_real = self._workspace.rules().blocked, cache(_is_real_folder)
-        for path in sorted(chains):
-            step = steps[path] = Step(path, chains[path][0][0], obstacle=expired.get(path))
+        for count, step in enumerate(steps.values(), 1):
             try:
-                if blocked(path):
+                if blocked(step.path):
                     raise Failure("it is a blocked path now")
-                if not step.obstacle:
-                    await self._work_out(step, chains[path], is_real(os.path.dirname(path)))
+                await self._work_out(step, is_real(os.path.dirname(step.path)))
             except (Failure, OSError) as error:
                 step.obstacle = _reason(error)
-            if not len(steps) % 100:
+            if not count % 100:
                 await asyncio.sleep(0)
         _check_places(steps)
         return list(steps.values())
@@ -84,48 +90,38 @@ class Undo:
             if step.acts and not step.path.startswith(replaced):
                 await self._take(step)
 
-    def _chains(self, changes: Iterable[FileChange]) -> tuple[dict[str, list[_Link]], dict[str, str]]:
-        """Each path's changes, with those joined that nobody else's came between."""
-        chains: dict[str, list[_Link]] = {}
-        expired = {}
-        for change in changes:
-            top = change.path
-            try:
-                before, after = (self._versions.unpack(top, each) for each in (change.before, change.after))
-            except Failure as error:
-                chains[top], expired[top] = [(change.before, change.after)], str(error)
-                continue
-            for path in before.keys() | after.keys():
-                chain, start = chains.setdefault(path, []), before.get(path)
-                if chain and chain[-1][1] == start:
-                    start = chain.pop()[0]
-                chain.append((start, after.get(path)))
-        return chains, expired
-
-    async def _work_out(self, step: Step, chain: list[_Link], reachable: bool) -> None:
-        on_disk = step.now = self._on_disk(step.path) if reachable else None
+    async def _work_out(self, step: Step, reachable: bool) -> None:
+        on_disk = step.now = self._versions.capture(step.path) if reachable else None
         if reachable and (not on_disk or stat.S_ISREG(on_disk.mode)):
             step.edited = await self._in_editor(step.path)
         if step.edited:
             step.now = self._versions.keep(step.edited.data, step.edited.mode)
-        step.wanted = self._without(chain, step.now)
+        step.wanted = self._without(step, step.now)
         if step.edited and step.edited.unsaved:
             if step.wanted == step.now:  # the buffer never had the change, but the file may
-                step.edited, step.now, step.wanted = None, on_disk, self._without(chain, on_disk)
+                step.edited, step.now, step.wanted = None, on_disk, self._without(step, on_disk)
             elif not _is_file(step.wanted):
                 raise Failure("it has unsaved changes in the editor")
         step.merged = step.wanted != step.original
         if step.wanted and step.acts:
             self._versions.load(step.wanted)
 
-    def _without(self, chain: list[_Link], state: Version | None) -> Version | None:
-        if state == chain[0][0]:
+    def _without(self, step: Step, state: Version | None) -> Version | None:
+        if state == step.original:
             return state
-        for before, after in reversed(chain):
+        try:
+            return self._unwind(step, _joined(step.history), state)
+        except Failure:  # a change is recorded before it is made, so after a crash it may never have been
+            return self._unwind(step, step.history, state)
+
+    def _unwind(self, step: Step, history: list[_Link], state: Version | None) -> Version | None:
+        for before, after in reversed(history):
             if state == after:
                 state = before
             elif before not in (after, state):
+                step.collided = before, after
                 state = self._merge(before, after, state)
+        step.collided = None
         return state
 
     def _merge(self, before: Version | None, after: Version | None, now: Version | None) -> Version | None:
@@ -135,6 +131,8 @@ class Undo:
             raise Failure("it has been deleted since")
         if not after:
             raise Failure("something else has been put there since")
+        if not before and now.digest == after.digest and _is_file(now) == _is_file(after):
+            return None
         if not (before and _is_file(before) and _is_file(after) and _is_file(now)):
             raise Failure("it has been changed since")
         mode = now.mode ^ ((before.mode ^ after.mode) & ~(now.mode ^ after.mode))
@@ -143,25 +141,11 @@ class Undo:
         old, base, current = (to_text(self._versions.load(each)) for each in (before, after, now))
         if any("\0" in text for text in (old, base, current)):
             raise Failure("it is binary, and has been changed since")
-        # An editor's buffer may lack the file's BOM and carriage returns, which a save puts back.
-        if _style(base) != _style(current):
-            old, base = _styled(old, current), _styled(base, current)
+        style, source = Style.of(current), Style.of(base)
+        old, base = style.convert(old, source), style.convert(base, source)
         if (merged := hunks.merge(base, old, current)) is None:
             raise Failure("the same lines have been changed since")
         return self._versions.keep(to_bytes(merged), mode)
-
-    def _on_disk(self, path: str) -> Version | None:
-        try:
-            found = os.lstat(path)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        if stat.S_ISDIR(found.st_mode):
-            return Version(digest_of(EMPTY_FOLDER), found.st_mode)
-        if found.st_size > MAX_CAPTURE_BYTES or not (
-            stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode)
-        ):
-            raise Failure("what is there now could not be kept")
-        return self._versions.keep(content(path, found.st_mode), found.st_mode)
 
     async def _in_editor(self, path: str) -> Content | None:
         if not await self._workspace.editor.buffer(Path(path)):
@@ -184,7 +168,7 @@ class Undo:
         if (
             await self._in_editor(step.path) != step.edited
             if step.edited
-            else self._on_disk(step.path) != now
+            else self._versions.capture(step.path) != now
         ):
             raise Failure("it changed just now")
         data = self._versions.load(wanted) if wanted else b""
@@ -211,11 +195,10 @@ class Undo:
             write_atomically(path, data, permissions)
 
     async def _write_through_editor(self, path: Path, text: str, over: Content, permissions: int) -> None:
+        style = Style.of(text)
         if over.unsaved:
-            await self._workspace.write(
-                path, text if _style(over.text) == _style(text) else _styled(text, over.text), over
-            )
-        elif _style(text) != _style(over.text) or as_shown(text) == as_shown(over.text):
+            await self._workspace.write(path, Style.of(over.text).convert(text, style), over)
+        elif style != Style.of(over.text) or as_shown(text) == as_shown(over.text):
             write_atomically(path, to_bytes(text), permissions)  # the editor would save it in the wrong style
         else:
             await self._workspace.write(path, text, over)
@@ -262,19 +245,19 @@ def _check_places(steps: dict[str, Step]) -> None:
 
 def _keep_last_copies(steps: Iterable[Step], removals: Iterable[Step]) -> None:
     """A file that cannot be moved back stays where it was moved to."""
-    stuck = {step.original.digest for step in steps if step.obstacle and step.original} - {digest_of(b"")}
+    stuck = {before.digest for step in steps if step.obstacle for before, _ in step.history if before}
+    stuck.discard(digest_of(b""))
     for step in removals:
-        if step.acts and step.now and step.now.digest in stuck:
+        if step.acts and any(after and after.digest in stuck for _, after in step.history):
             step.obstacle = "it holds the content of a file that could not be put back"
 
 
-def _style(text: str) -> tuple[bool, bool]:
-    return text.startswith(BOM), "\r\n" in text
-
-
-def _styled(text: str, model: str) -> str:
-    bom, crlf = _style(model)
-    return BOM * bom + text.removeprefix(BOM).replace("\r\n", "\n").replace("\n", "\r\n" if crlf else "\n")
+def _joined(history: list[_Link]) -> list[_Link]:
+    """Changes that nobody else's came between count as one, so what cancelled out cannot collide."""
+    joined: list[_Link] = []
+    for before, after in history:
+        joined.append((joined.pop()[0] if joined and joined[-1][1] == before else before, after))
+    return joined
 
 
 def _reason(error: Failure | OSError) -> str:

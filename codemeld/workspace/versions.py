@@ -1,28 +1,24 @@
 """The store of file versions that undo draws on: one file for each content, named by its SHA-256.
 
-A symlink's content is its target. A folder's is the list of what is in it.
+A symlink's content is its target. A folder's is empty.
 """
 
 import hashlib
 import os
 import stat
 import time
-from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-
-from msgspec import msgpack
 
 from codemeld.errors import Failure
 from codemeld.protocol.values import Version
 
 KEEP_DAYS = 30
 MAX_STORE_BYTES = 2 << 30
-MAX_CAPTURE_BYTES = 512 << 20
-MAX_CAPTURE_NAMES = 100_000
+MAX_FILE_BYTES = 10 << 20  # that a command's change is covered in
+MAX_CAPTURE_BYTES = 512 << 20  # that one call may move or delete
 _DAY_S = 24 * 3600
 
-_Listing = list[tuple[bytes, str, int]]  # name, digest and mode
 EMPTY_FOLDER = b""
 
 
@@ -68,48 +64,26 @@ class Versions:
         return f"{self._folder}/{version.digest}"
 
     def load(self, version: Version) -> bytes:
-        if version.digest == digest_of(b""):
+        if version.digest == digest_of(b""):  # folders never expire
             return b""
         with suppress(FileNotFoundError), open(self.place(version), "rb") as file:
             if digest_of(data := file.read()) == version.digest:
                 return data
         raise Failure(f"its checkpoint is gone (they are kept for {KEEP_DAYS} days, while there is room)")
 
-    def capture(self, path: Path, blocked: Callable[[str], object]) -> Version | None:
-        """What is at the path now, with everything below it that is not blocked."""
-        found: list[tuple[str, os.stat_result]] = []
-        size = 0
-        for place, status in _walk(str(path), blocked):
-            found.append((place, status))
-            size += status.st_size
-            if size > MAX_CAPTURE_BYTES or len(found) > MAX_CAPTURE_NAMES:
-                raise Failure(
-                    f"{path} is too large to keep for undo (over {MAX_CAPTURE_BYTES >> 20} MB or "
-                    f"{MAX_CAPTURE_NAMES:,} files). A shell command can move or delete it."
-                )
-        listings: dict[str, _Listing] = {}
-        version = None
-        for place, status in reversed(found):
-            if not stat.S_ISDIR(status.st_mode):
-                data = content(place, status.st_mode)
-            else:
-                data = msgpack.encode(sorted(listings.pop(place))) if place in listings else EMPTY_FOLDER
-            version = self.keep(data, status.st_mode)
-            parent, name = os.path.split(place)
-            listings.setdefault(parent, []).append((os.fsencode(name), version.digest, version.mode))
-        return version
-
-    def unpack(self, path: str, version: Version | None) -> dict[str, Version]:
-        """One version for each path at or below this one. Folders come out empty."""
-        found, waiting = {}, [(path, version)] if version else []
-        while waiting:
-            place, each = waiting.pop()
-            if stat.S_ISDIR(each.mode) and (data := self.load(each)):
-                for name, digest, mode in msgpack.decode(data, type=_Listing):
-                    waiting.append((os.path.join(place, os.fsdecode(name)), Version(digest, mode)))
-                each = Version(digest_of(EMPTY_FOLDER), each.mode)
-            found[place] = each
-        return found
+    def capture(self, path: str | Path) -> Version | None:
+        """The file, symlink or folder at the path now; a folder without what is in it."""
+        try:
+            found = os.lstat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        if stat.S_ISDIR(found.st_mode):
+            return self.keep(EMPTY_FOLDER, found.st_mode)
+        if not stat.S_ISREG(found.st_mode) and not stat.S_ISLNK(found.st_mode):
+            raise Failure(f"{path} is a pipe, socket or device, which undo cannot keep.")
+        if found.st_size > MAX_CAPTURE_BYTES:
+            raise Failure(f"{path} is over {MAX_CAPTURE_BYTES >> 20} MB, more than undo can keep.")
+        return self.keep(content(path, found.st_mode), found.st_mode)
 
     def prune(self) -> None:
         """Drops what is too old, then the oldest of the rest until it fits. The last hour's always stay."""
@@ -138,18 +112,3 @@ class Versions:
             os.unlink(temporary)
             error.filename = self._folder
             raise
-
-
-def _walk(top: str, blocked: Callable[[str], object]) -> Iterator[tuple[str, os.stat_result]]:
-    """Files, symlinks and folders, each folder before what is in it."""
-    waiting = [top]
-    while waiting:
-        path = waiting.pop()
-        try:
-            status = os.lstat(path)
-        except (FileNotFoundError, NotADirectoryError):
-            continue
-        if stat.S_IFMT(status.st_mode) in (stat.S_IFREG, stat.S_IFLNK, stat.S_IFDIR) and not blocked(path):
-            yield path, status
-            if stat.S_ISDIR(status.st_mode):
-                waiting += (os.path.join(path, name) for name in os.listdir(path))

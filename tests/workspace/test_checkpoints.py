@@ -5,7 +5,7 @@ import time
 import pytest
 
 from codemeld.errors import Failure
-from codemeld.workspace import snapshot, versions
+from codemeld.workspace import checkpoints, snapshot, versions
 from tests.support.checkpointed import Checkpointed, let_the_clock_tick, state_of
 
 
@@ -83,7 +83,8 @@ async def test_what_cannot_be_covered_is_named(project, monkeypatch):
     project.sh("git init -q; git init -q vendored")
     let_the_clock_tick()
     changes, uncovered = await project.command(
-        "echo >> big; echo 2 > data.db; touch build/x/new build/y .env; mkfifo pipe; git add a; rm -rf vendored/.git"
+        "echo >> big; echo 2 > data.db; touch build/x/new build/y .env;"
+        "mkfifo pipe; git add a; rm -rf vendored/.git"
     )
     assert (changes, uncovered) == ([], [".env", "big", "build/", "data.db", "pipe", "vendored/.git/"])
 
@@ -125,7 +126,6 @@ async def test_no_blocked_file_is_ever_kept(project):
     project.block("notes")
     watch = await project.checkpoints.watch()
     project.checkpoints.spare(project.root / ".env")
-    project.checkpoints.capture(project.root / "src")
     project.sh("echo >> .env; rm notes link src/.env.local")
     changes, uncovered = await watch.finish()
     assert project.names(change.path for change in changes) == ["link"]
@@ -196,10 +196,13 @@ async def test_only_snapshots_that_nobody_uses_are_pruned(tmp_path, monkeypatch)
     assert not list(project.home.rglob("snapshot.db"))
 
 
-def test_a_folder_too_large_to_keep_is_refused(project, monkeypatch):
-    monkeypatch.setattr(versions, "MAX_CAPTURE_NAMES", 1)
-    with pytest.raises(Failure, match="too large to keep for undo"):
-        project.checkpoints.capture(project.root / "src")
+def test_what_cannot_be_kept_is_refused(project, monkeypatch):
+    monkeypatch.setattr(checkpoints, "MAX_CAPTURE_BYTES", 7)
+    project.sh("mkfifo pipe")
+    with pytest.raises(Failure, match="more than undo can keep"):
+        project.checkpoints.capture([project.root / "a", project.root / "src/b"])
+    with pytest.raises(Failure, match="undo cannot keep"):
+        project.checkpoints.capture([project.root / "pipe"])
 
 
 @pytest.mark.parametrize(

@@ -10,12 +10,14 @@ from codemeld.workspace.problems import MAX_PROBLEMS, find_problems
 
 OUTPUTS = {
     "gcc": (
-        "src/f: In function 'main':\n\x1b[01m\x1b[Ksrc/f:4:5:\x1b[m\x1b[K \x1b[31merror: \x1b[m'x' undeclared\n"
+        "src/f: In function 'main':\n"
+        "\x1b[01m\x1b[Ksrc/f:4:5:\x1b[m\x1b[K \x1b[31merror: \x1b[m'x' undeclared\n"
         "    4 |     x = 1;\nsrc/f:2:1: note: declared here\nmake: *** [Makefile:2: all] Error 1\n",
         [(4, 5, "error", "error: 'x' undeclared"), (2, 1, "info", "note: declared here")],
     ),
     "cargo": (
-        "warning: unused variable: `a`\n --> src/f:2:9\n  |\n\nerror[E0308]: mismatched types\n  --> src/f:13:5\n"
+        "warning: unused variable: `a`\n --> src/f:2:9\n  |\n\n"
+        "error[E0308]: mismatched types\n  --> src/f:13:5\n"
         "thread 'tests::adds' (81) panicked at src/f:20:9:\nassertion failed: sum == 4\n",
         [
             (2, 9, "warning", "warning: unused variable: `a`"),
@@ -28,7 +30,8 @@ OUTPUTS = {
         [(3, 7, "error", "error TS2322: Wrong type."), (9, 1, "error", "error TS2304: No such name.")],
     ),
     "go": (
-        "# example\n./src/f:6:2: undefined: x\n--- FAIL: TestAdd (0.00s)\n    f:11: got 3\n\t{root}/src/f:8 +0x1d\n",
+        "# example\n./src/f:6:2: undefined: x\n--- FAIL: TestAdd (0.00s)\n"
+        "    f:11: got 3\n\t{root}/src/f:8 +0x1d\n",
         [(6, 2, None, "undefined: x"), (8, None, None, "")],
     ),
     "eslint": (

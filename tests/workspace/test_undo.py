@@ -133,16 +133,12 @@ async def test_nothing_is_written_through_a_symlink_that_took_a_folders_place(pr
     assert os.listdir(tmp_path / "elsewhere") == []
 
 
-async def test_a_captured_folder_comes_back_whole(project):
-    project.sh(
-        "mkdir src/empty src/node_modules; echo x > src/node_modules/x; ln -s b src/link; chmod 750 src"
-    )
-    before = state_of(project.root)
-    change = FileChange(str(project.root / "src"), project.checkpoints.capture(project.root / "src"))
-    assert await project.revert([change]) == ([], {})  # it was recorded, but never came true
-    shutil.rmtree(project.root / "src")
-    await project.revert([change])
-    assert state_of(project.root) == before
+async def test_a_change_that_was_recorded_but_never_made_does_no_harm(project):
+    changes, _ = await project.command("echo agent >> a")
+    never_made = FileChange(changes[0].path, changes[0].after, None)
+    assert await project.revert([never_made]) == ([], {})
+    await project.revert([*changes, never_made])
+    assert (project.root / "a").read_text() == TEXT
 
 
 async def test_a_save_between_the_plan_and_the_write_wins(project):

@@ -1,0 +1,95 @@
+"""Which of a session's file changes still stand and which were undone, folded from its stored events."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from codemeld.protocol import events
+from codemeld.protocol.values import FileChange
+
+
+class Turn(Struct):
+    prompt: str
+    changes: list[events.Changed] = []
+
+
+class Reversal(Struct):
+    """An undo that can be redone. If a crash cut it short, `files` is what it set out to do."""
+
+    seq: int
+    files: list[FileChange]
+    undone: list[int]
+    finished: bool
+
+
+class Ledger:
+    def __init__(self, stored: Iterable[events.Stored]) -> None:
+        self.prompts: list[events.Prompted] = []  # of the conversation as it stands
+        self.reversals: list[Reversal] = []
+        self._turns = [Turn("")]  # rewound ones too: their files may still be changed
+        for event in stored:
+            match event:
+                case events.Prompted(agent=None, steering=False):
+                    self.prompts.append(event)
+                    self._turns.append(Turn(event.text))
+                case events.TurnEnded(agent=None):
+                    self._turns.append(Turn(""))
+                case events.Changed():
+                    self._turns[-1].changes.append(event)
+                case events.Rewound():
+                    self.prompts = [prompt for prompt in self.prompts if prompt.seq < event.to]
+                case events.Reverted():
+                    self._add(event)
+
+    def latest_turn(self) -> Turn | None:
+        """The latest one that changed files and was not undone."""
+        undone = {seq for reversal in self.reversals if reversal.finished for seq in reversal.undone}
+        for turn in reversed(self._turns):
+            if any(event.files and event.seq not in undone for event in turn.changes):
+                return turn
+        return None
+
+    def standing(self, since: int = 0) -> list[events.Changed]:
+        """From that event on, without the files that an undo took back."""
+        reverted: dict[int, list[set[str]]] = {}
+        for reversal in self.reversals:
+            paths = {change.path for change in reversal.files}
+            for seq in reversal.undone if reversal.finished else ():
+                reverted.setdefault(seq, []).append(paths)
+        found = []
+        for event in (event for turn in self._turns for event in turn.changes if event.seq >= since):
+            gone = reverted.get(event.seq, ())
+            files = [change for change in event.files if not any(change.path in paths for paths in gone)]
+            if files or (event.uncovered and not gone):
+                found.append(events.Changed(files, event.uncovered, seq=event.seq))
+        return found
+
+    def prompt_of(self, reversal: Reversal) -> str:
+        """Empty unless it took back exactly one turn."""
+        undone = set(reversal.undone)
+        turns = [turn for turn in self._turns if any(e.files and e.seq in undone for e in turn.changes)]
+        return turns[0].prompt if len(turns) == 1 else ""
+
+    def _add(self, event: events.Reverted) -> None:
+        if event.redone:
+            if not event.pending:
+                self.reversals = [each for each in self.reversals if each.seq not in event.redone]
+            return
+        files = event.files
+        if not event.pending:
+            # The last unfinished one announced this very undo. Any before it were cut short by a crash.
+            attempts = []
+            while (
+                self.reversals
+                and not self.reversals[-1].finished
+                and self.reversals[-1].undone == event.undone
+            ):
+                attempts.append(self.reversals.pop())
+            again = {change.path for change in files}
+            earlier = {c.path: c for attempt in attempts[1:] for c in attempt.files if c.path not in again}
+            files = [*earlier.values(), *files]
+        self.reversals.append(Reversal(event.seq, files, event.undone, not event.pending))
+
+
+def files_of(changes: Iterable[events.Changed]) -> list[FileChange]:
+    return [change for event in changes for change in event.files]

@@ -1,0 +1,132 @@
+"""An undo as people and the model meet it: the preview, the record, and the result for each file."""
+
+import asyncio
+import os
+import stat
+from collections.abc import Callable, Sequence
+
+from codemeld.agent.project import Project
+from codemeld.protocol.display import counted, escaped
+from codemeld.protocol.events import Changed, Reverted
+from codemeld.protocol.values import Version
+from codemeld.workspace import hunks
+from codemeld.workspace.review import readable
+from codemeld.workspace.undo import STILL_IN_USE, Step, Undo, is_folder
+from codemeld.workspace.workspace import INLINE_BYTES, to_text
+
+MAX_LISTED = 100
+MAX_DIFF_LINES = 200
+MAX_DIFF_WIDTH = 300
+
+_DONE = {"restore": "restored", "delete": "deleted", "revert": "reverted", "reapply": "reapplied"}
+
+
+class Reverting:
+    def __init__(self, project: Project, *, redo: bool = False) -> None:
+        self._project, self._redo = project, redo
+        self._undo = Undo(project.workspace, project.checkpoints)
+        self.plan = self._undo.plan
+
+    async def apply(
+        self, steps: Sequence[Step], record: Reverted, emit: Callable[[Reverted], object]
+    ) -> None:
+        """`record` says what is being taken back. Once begun, it runs to its end even if cancelled."""
+
+        def tell(*, pending: bool) -> None:
+            emit(
+                Reverted([step.change for step in steps if step.acts], record.undone, record.redone, pending)
+            )
+
+        async def run() -> None:
+            tell(pending=True)
+            await self._undo.apply(steps)
+            tell(pending=False)
+
+        task = asyncio.create_task(run())
+        try:
+            await asyncio.shield(task)
+        finally:
+            await task
+
+    def preview(self, steps: Sequence[Step], changes: Sequence[Changed] = ()) -> str:
+        lines = [*self._lines(steps, done=False, places=True), *self.uncovered(changes)]
+        return "\n\n".join(filter(None, (escaped("\n".join(lines)), self._diff(steps))))
+
+    def result(self, steps: Sequence[Step], changes: Sequence[Changed] = ()) -> str:
+        return escaped("\n".join([*self._lines(steps, done=True, places=True), *self.uncovered(changes)]))
+
+    def for_model(self, what: str, steps: Sequence[Step]) -> str:
+        lines = self._lines(steps, done=True, places=False)
+        return "\n".join([f"The user {what}.", *lines, "Read these files again before you edit them."])
+
+    def uncovered(self, changes: Sequence[Changed]) -> list[str]:
+        names = dict.fromkeys(self._name(path) for event in changes for path in event.uncovered)
+        lines = []
+        if names:
+            listed = ", ".join(list(names)[:MAX_LISTED]) + ", …" * (len(names) > MAX_LISTED)
+            lines.append(f"Changed while a command ran, but not covered by undo: {listed}")
+        if self._project.settings.root_holds_user_home and not self._redo:
+            lines.append("What commands changed is not covered, since the project is your home folder.")
+        return lines
+
+    def text_of(self, version: Version | None) -> str | None:
+        """None unless it is a text file of a size to show."""
+        versions = self._project.checkpoints.versions
+        if not version or not stat.S_ISREG(version.mode) or not os.path.exists(versions.place(version)):
+            return None
+        data = versions.load(version)
+        return None if len(data) > 8 * INLINE_BYTES or b"\0" in data[:8192] else to_text(data)
+
+    def _lines(self, steps: Sequence[Step], *, done: bool, places: bool) -> list[str]:
+        """What is left alone comes first, since it is what needs attention."""
+        rows = [("left alone" if done else "leave", s, self._why(s, places)) for s in steps if s.obstacle]
+        implied = {os.path.dirname(step.path) for step in steps if step.acts}
+        for step in steps:
+            if step.acts and not (step.path in implied and is_folder(step.now) != is_folder(step.wanted)):
+                verb = "reapply" if self._redo else "revert"
+                verb = "delete" if not step.wanted else verb if step.now else "restore"
+                notes = ["later edits stay"] * step.merged
+                notes += ["in the unsaved buffer"] * bool(step.edited and step.edited.unsaved)
+                rows.append((_DONE[verb] if done else verb, step, ", ".join(notes)))
+        width = max((len(verb) for verb, _, _ in rows), default=0)
+        lines = [
+            f"{verb:{width}}  {self._name(step.path)}{'/' * is_folder(step.now or step.wanted)}"
+            + f" ({note})" * bool(note)
+            for verb, step, note in rows[:MAX_LISTED]
+        ]
+        return lines + [f"… and {counted(len(rows) - MAX_LISTED, 'more file')}"] * (len(rows) > MAX_LISTED)
+
+    def _why(self, step: Step, places: bool) -> str:
+        if places and step.original and stat.S_ISREG(step.original.mode) and step.now != step.original:
+            place = self._project.checkpoints.versions.place(step.original)
+            if os.path.exists(place):
+                return f"{step.obstacle}; the {'undone' if self._redo else 'earlier'} version is in {place}"
+        return step.obstacle or ""
+
+    def _diff(self, steps: Sequence[Step]) -> str:
+        """Of the files that stay. The list says all there is to say of one that comes or goes."""
+        lines: list[str] = []
+        for step in steps:
+            if len(lines) > MAX_DIFF_LINES:
+                break
+            if step.acts and step.now and step.wanted:
+                now, wanted = self.text_of(step.now), self.text_of(step.wanted)
+                if now is not None and wanted is not None and now != wanted:
+                    diff = hunks.unified(now, hunks.diff(now, wanted)[:MAX_DIFF_LINES], self._name(step.path))
+                    lines += diff.split("\n")[:-1]
+        shown = [line[:MAX_DIFF_WIDTH] for line in lines[:MAX_DIFF_LINES]] + ["…"] * (
+            len(lines) > MAX_DIFF_LINES
+        )
+        return readable("".join(line + "\n" for line in shown)).rstrip("\n")
+
+    def _name(self, path: str) -> str:
+        return self._project.workspace.name(path).replace("\n", "\\n") or "./"
+
+
+def collisions(steps: Sequence[Step]) -> int:
+    return sum(step.obstacle not in (None, STILL_IN_USE) for step in steps)
+
+
+def matters(steps: Sequence[Step]) -> bool:
+    """Whether there is anything to do or to report."""
+    return any(step.acts for step in steps) or bool(collisions(steps))

@@ -1,0 +1,115 @@
+"""`codemeld rewind`, and what is left after kill -9."""
+
+import os
+import signal
+import subprocess
+import time
+
+import pytest
+
+from tests.support.checkpointed import state_of
+from tests.support.model import bash, edit, write
+
+FILES = 400
+OLD, NEW = "old\n" * 2000, "new\n" * 2000
+
+
+def test_it_previews_then_takes_back_the_whole_session(world):
+    world.write("a", "one\n")
+    before = state_of(world.root)
+    world.run(edit("a", "one", "two"), write("sub/new", "x"))
+    world.run(bash("echo three >> a"), options=["--continue"])
+    after = state_of(world.root)
+
+    preview = world.codemeld("rewind")
+    assert preview.returncode == 0 and "revert  a\ndelete  sub/new\n" in preview.stdout
+    assert "-two\n-three\n+one" in preview.stdout
+    assert state_of(world.root) == after
+    done = world.codemeld("rewind", world.session_files()[0].stem, "--yes")
+    assert done.returncode == 0 and "reverted  a" in done.stdout
+    assert state_of(world.root) == before
+    assert "nothing to take back" in world.codemeld("rewind", "--yes").stdout
+    world.run(options=["--continue"])
+    assert "took back this session's file changes" in world.model.heard()
+
+
+def test_a_collision_fails_and_can_be_tried_again(world):
+    world.write("a", "one\n")
+    world.run([edit("a", "one", "two"), write("b", "x")])
+    world.write("a", "mine\n")
+    done = world.codemeld("rewind", "--yes")
+    assert done.returncode == 1 and "left alone  a" in done.stdout
+    assert os.listdir(world.root) == ["a"] and world.read("a") == "mine\n"
+    world.write("a", "two\n")
+    assert world.codemeld("rewind", "--yes").returncode == 0
+    assert world.read("a") == "one\n"
+
+
+def test_it_says_when_there_is_no_such_session(world):
+    done = world.codemeld("rewind")
+    assert done.returncode == 2 and "no sessions" in done.stderr
+
+
+def test_in_the_users_home_edits_are_covered_and_it_says_that_commands_are_not(world):
+    world.root = world.user_home
+    world.write("a", "one\n")
+    world.run(edit("a", "one", "two"), mode="build", options=["--files-authorized", "a"])
+    assert world.read("a") == "two\n"
+    assert "What commands changed is not covered" in world.codemeld("rewind", "--yes").stdout
+    assert world.read("a") == "one\n"
+    assert not list(world.home.rglob("snapshot.db"))
+
+
+async def test_it_does_not_write_under_a_chat_that_is_open(world, connect):
+    client = await connect(mode="auto-edits")
+    await client.turn(write("a", "x"))
+    assert "delete  a" in world.codemeld("rewind").stdout
+    assert "open in another chat" in world.codemeld("rewind", "--yes").stderr
+    assert world.read("a") == "x"
+
+
+def contents(world):
+    return [world.read(f"{n:03}") for n in range(FILES)]
+
+
+def kill_once_it_begins(world, process, text):
+    """Lets it run in slices, so that it cannot finish unseen however the machine is loaded."""
+    while world.read("000") != text:
+        assert process.poll() is None
+        process.send_signal(signal.SIGCONT)
+        time.sleep(0.001)
+        process.send_signal(signal.SIGSTOP)
+    process.kill()
+    process.communicate()
+    assert set(contents(world)) == {OLD, NEW}, "every file is whole, and it was killed halfway"
+
+
+@pytest.fixture
+def many_writes(world):
+    for n in range(FILES):
+        world.write(f"{n:03}", OLD)
+    return [write(f"{n:03}", NEW) for n in range(FILES)]
+
+
+def test_killed_while_applying_edits(world, many_writes):
+    world.model.script(many_writes)
+    kill_once_it_begins(
+        world, world.spawn("run", "--mode", "auto-edits", "Go.", stderr=subprocess.DEVNULL), NEW
+    )
+    assert world.codemeld("rewind", "--yes").returncode == 0
+    assert set(contents(world)) == {OLD}
+
+
+@pytest.mark.parametrize("finish_first", [True, False])
+async def test_killed_while_undoing(world, connect, many_writes, finish_first):
+    world.run(many_writes)
+    kill_once_it_begins(world, world.spawn("rewind", "--yes"), OLD)
+    if finish_first:
+        assert world.codemeld("rewind", "--yes").returncode == 0
+        assert set(contents(world)) == {OLD}
+    client = await connect(session=world.session_files()[0].stem)
+    await client.prompt("/redo")
+    await client.next("status", busy=True)
+    await client.answer(await client.next("ask"), "redo")
+    await client.idle()
+    assert set(contents(world)) == {NEW}
