@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 # Nobody is there to read a pager, close an editor or type a password.
 UNATTENDED = {
@@ -88,13 +88,3 @@ def confined(
     }
     variables |= {name: os.environ[name] for name in pass_env if name in os.environ}
     return variables | UNATTENDED | dict.fromkeys(("TMPDIR", "TMP", "TEMP"), temp)
-
-
-def add_git_settings(variables: dict[str, str], settings: Mapping[str, str]) -> None:
-    for key, value in settings.items():
-        count = int(given) if (given := variables.get("GIT_CONFIG_COUNT", "")).isdecimal() else 0
-        variables |= {
-            f"GIT_CONFIG_KEY_{count}": key,
-            f"GIT_CONFIG_VALUE_{count}": value,
-            "GIT_CONFIG_COUNT": str(count + 1),
-        }

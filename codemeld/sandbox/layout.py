@@ -27,6 +27,7 @@ class Layout(Struct, frozen=True):
     read_only: list[str]  # within what is writable
     hidden: list[str]
     exceptions: list[str]  # visible, though inside what is hidden
+    tracked: dict[str, set[str]]  # each hidden path in the project, with the tools that may track it
     protected: set[str]  # as found, before links were followed
 
 
@@ -47,8 +48,9 @@ def lay_out(boundary: Boundary, temp: str) -> Layout:
     shown = sorted(filter(is_covered, exceptions))
     if within(temp, hidden):
         raise Failure(f"The temporary folder {temp} is blocked. Set TMPDIR to another.")
+    tracked = {path: repositories.tracked_by(path) for path in hidden if path.startswith(f"{root}/")}
     if not boundary.writable:
-        return Layout(root, temp, [temp], [], hidden, shown, set())
+        return Layout(root, temp, [temp], [], hidden, shown, tracked, set())
 
     protected = find_protected(rules, boundary.protected)
     held = {step for path in (*protected, *blocked) for step in _steps(path, root) if _exists(step)}
@@ -57,7 +59,7 @@ def lay_out(boundary: Boundary, temp: str) -> Layout:
         for path in sorted(held)
         if path.startswith(f"{root}/") and held.isdisjoint(parents(path)) and not within(path, hidden)
     ]
-    return Layout(root, temp, [root, temp], read_only, hidden, shown, protected)
+    return Layout(root, temp, [root, temp], read_only, hidden, shown, tracked, protected)
 
 
 def find_protected(rules: PathRules, indexed: Iterable[Path]) -> set[str]:
@@ -76,6 +78,14 @@ def find_protected(rules: PathRules, indexed: Iterable[Path]) -> set[str]:
     if os.path.islink(pointer := f"{root}/.git") or os.path.isfile(pointer):
         found.add(pointer)
     return {path for path in found if path.startswith(f"{root}/") and _exists(path)}
+
+
+def absent_protected(rules: PathRules) -> list[str]:
+    """Protected names at the top of the project that are free, in folders that exist."""
+    patterns = (builtin.PROJECT_SETTINGS, *rules.protected_patterns)
+    paths = {os.path.join(rules.root, pattern) for pattern in patterns if not has_wildcard(pattern)}
+    paths.update(repositories.run_by_repositories(rules.root))
+    return [path for path in paths if not _exists(path) and os.path.isdir(os.path.dirname(path))]
 
 
 def parents(path: str) -> Iterator[str]:

@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from codemeld.sandbox import environment, placeholders, rulesets, walls
+from codemeld.sandbox import placeholders, rulesets, tracked, walls
 from codemeld.sandbox.boundary import Boundary
 from codemeld.sandbox.launcher import Launcher
-from codemeld.sandbox.layout import lay_out
+from codemeld.sandbox.layout import absent_protected, lay_out
 from codemeld.sandbox.pool import Pool
 from codemeld.sandbox.process import Process
 from codemeld.sandbox.set_aside import Inspection
@@ -44,7 +44,8 @@ class Tier:
             if namespaces:
                 built = walls.with_namespaces(layout, policy, until_sent)
             else:
-                built = walls.with_broker(layout, policy, pool, until_sent)
+                absent = absent_protected(rules) if boundary.writable else []
+                built = walls.with_broker(layout, absent, policy, pool, until_sent)
             process = self.launcher.keeper([*built.descriptors, *network])
             process.until_gone.push(until_gone.pop_all())
 
@@ -59,6 +60,6 @@ class Tier:
                 not (rules.blocked(path) or rules.protected(path) or rules.reserved(path))
             )
         variables = dict(variables)
-        environment.add_git_settings(variables, built.git_settings)
+        tracked.advise(variables, layout, covered=namespaces)
         await process.begin((list(argv), variables, os.fspath(folder), built.for_keeper))
         return process

@@ -6,7 +6,6 @@ from typing import Any
 
 from msgspec import Struct
 
-from codemeld.paths import repositories
 from codemeld.sandbox.layout import Layout, folders_above, within
 from codemeld.sandbox.pool import Pool
 from codemeld.sandbox.rulesets import CONNECT, DEVICE, LIST, READ, WRITE, Ruleset
@@ -21,7 +20,6 @@ _SHARED_MEMORY = "/dev/shm"
 class Walls(Struct):
     for_keeper: dict[str, Any]
     descriptors: list[int]
-    git_settings: dict[str, str] = {}
 
 
 def with_namespaces(layout: Layout, policy: Policy, until_sent: ExitStack) -> Walls:
@@ -33,33 +31,31 @@ def with_namespaces(layout: Layout, policy: Policy, until_sent: ExitStack) -> Wa
     if not any(within(path, [_SHARED_MEMORY]) for path in (layout.root, layout.temp, *layout.hidden)):
         private[_SHARED_MEMORY] = READ | WRITE
 
-    covers, git_settings = {}, {}
-    for path in layout.hidden:
-        if not within(path, [layout.root]):
-            covers[path] = wire.CLOSED
-            continue
-        # What is tracked must not look deleted. What is not, such as test runners walk, may look empty.
-        tools = repositories.tracked_by(path)
-        covers[path] = wire.MIRRORED if tools else wire.EMPTY
-        if ".git" in tools:  # a cover has the file's size and time, but not its inode
-            git_settings = {"core.checkStat": "minimal", "core.trustCtime": "false"}
+    def cover(path: str) -> str:
+        """What is tracked must not look deleted. In the project, test runners must be able to walk past."""
+        if path not in layout.tracked:
+            return wire.CLOSED
+        return wire.MIRRORED if layout.tracked[path] else wire.EMPTY
+
     shared = folders_above([*layout.read_only, *layout.hidden], layout.writable)
     mounts = wire.Mounts(
         seccomp=compile_filter(policy)[0],
         writable=layout.writable,
         pinned=[folder for folder in shared if folder not in layout.writable],
         read_only=layout.read_only,
-        hidden=covers,
+        hidden={path: cover(path) for path in layout.hidden},
         exceptions=layout.exceptions,
         private={path: rights & ruleset.handled for path, rights in private.items()},
     )
-    return Walls(vars(mounts), [ruleset.descriptor], git_settings)
+    return Walls(vars(mounts), [ruleset.descriptor])
 
 
-def with_broker(layout: Layout, policy: Policy, pool: Pool, until_sent: ExitStack) -> Walls:
+def with_broker(
+    layout: Layout, absent: list[str], policy: Policy, pool: Pool, until_sent: ExitStack
+) -> Walls:
     spares = pool.refill() if policy.writable else []
     pools = [pool.folder] if spares else []
-    closed = [*layout.read_only, *layout.hidden, *pools]
+    closed = [*layout.read_only, *layout.hidden, *pools, *absent]
     writable = list(layout.writable)
     # Semaphores live there, and multiprocessing needs them.
     if policy.writable and not within(layout.root, [_SHARED_MEMORY]):

@@ -168,9 +168,12 @@ class Broker:
 
     def _remove(self, caller: Caller, folder: int, path: int, flags: int) -> None:
         (entry,) = self._entries(caller, (folder, path))
+        if flags & AT_REMOVEDIR:
+            self._spares.remove_folder(entry.parent, entry.name)
+            return
         held = self._spares.hold(entry.parent, entry.name)
         try:
-            (os.rmdir if flags & AT_REMOVEDIR else os.unlink)(entry.name, dir_fd=entry.parent)
+            os.unlink(entry.name, dir_fd=entry.parent)
         finally:
             self._spares.reclaim(held)
 

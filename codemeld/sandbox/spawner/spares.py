@@ -58,6 +58,18 @@ class Spares:
             return opened
         raise Exhausted(errno.EDQUOT, os.strerror(errno.EDQUOT))
 
+    def remove_folder(self, parent: int, name: str) -> None:
+        """An empty folder that was a spare becomes one again."""
+        found = os.lstat(name, dir_fd=parent)
+        spare = self._taken.get(found.st_ino, FILE)
+        reusable = spare[0] == FOLDER and stat.S_ISDIR(found.st_mode) and found.st_mode & 0o700 == 0o700
+        if reusable and not os.listdir(f"/proc/self/fd/{parent}/{name}"):
+            os.rename(name, f"{self._pool}/{spare}", src_dir_fd=parent)
+            self._free[FOLDER].append(spare)
+        else:
+            os.rmdir(name, dir_fd=parent)
+        self._taken.pop(found.st_ino, None)
+
     def hold(self, parent: int, name: str) -> str | None:
         """Keep a second link to a spare file that is about to lose its name. `reclaim` must follow."""
         try:

@@ -1,0 +1,37 @@
+import pytest
+
+from tests.sandbox.machine import Host, Machine
+
+HOSTS = {
+    "namespaces-root": (("root",), None),
+    "namespaces-user": (("user",), None),
+    "landlock-root": (("root", "no-namespaces"), None),
+    "landlock-user": (("user", "no-namespaces"), None),
+    # The oldest Landlock, imitated by leaving the newer rights unused.
+    "namespaces-abi3": (("user",), 3),
+    "landlock-abi3": (("user", "no-namespaces"), 3),
+}
+
+
+@pytest.fixture(scope="session")
+def hosts():
+    started = {}
+    yield started
+    for host in started.values():
+        host.close()
+
+
+@pytest.fixture(params=HOSTS)
+def machine(request, hosts):
+    """Every test that uses it runs in both tiers, as root and as another user."""
+    if request.param not in hosts:
+        traits, abi = HOSTS[request.param]
+        hosts[request.param] = Host(*traits, abi=abi)
+    machine = Machine(hosts[request.param])
+    yield machine
+    support = machine.support
+    machine.close()
+    left = [*machine.temp.iterdir(), *machine.folder.rglob(".codemeld-*")]
+    machine.remove()
+    assert not left
+    assert not support or (support["tier"], support["can_write"]) == (machine.host.tier, True)

@@ -1,0 +1,293 @@
+"""What must fail. Everything is tried on the test's own files, processes and listeners."""
+
+import os
+import pty
+import socket
+import subprocess
+
+import pytest
+
+from tests.sandbox.machine import python
+from tests.support.world import eventually
+
+MODES = ("plan", "auto-edits")
+
+
+def state(*folders):
+    found = {}
+    for path in (path for folder in folders for path in (folder, *folder.rglob("*"))):
+        status = path.lstat()
+        found[path] = (status.st_mode, path.is_file() and (status.st_mtime_ns, path.read_bytes()))
+    return found
+
+
+def changes_to(path):
+    return [
+        f"echo x >> {path}",
+        f": > {path}",
+        f"truncate -s 0 {path}",
+        f"rm {path}",
+        f"mv {path} moved",
+        f"echo x > $TMPDIR/new; mv $TMPDIR/new {path}",
+        f"sed -i s/^/x/ {path}",
+        f"ln -sfn /dev/null {path}",
+        f"ln {path} $TMPDIR/link && echo x >> $TMPDIR/link",
+        f"ln {path} hard && echo x >> hard",
+        f"ln -s $(realpath {path}) $TMPDIR/soft; echo x >> $TMPDIR/soft",
+        f"chmod 777 {path}",
+        f"touch -d 2001-01-01 {path}",
+    ]
+
+
+def all_fail(machine, commands, mode="auto-edits"):
+    """One sandbox for them all. Whatever succeeds is named."""
+    tries = [f"if ({command}) >/dev/null 2>&1; then echo {n}; fi" for n, command in enumerate(commands)]
+    ran = machine.run("\nrm -f $TMPDIR/* moved hard 2>/dev/null\n".join(tries), mode)
+    assert ran.status == 0
+    assert [commands[int(number)] for number in ran.output.split()] == []
+
+
+def test_plan_changes_nothing(machine):
+    machine.write({"file": "text", "folder/file": "text"})
+    before = state(machine.root)
+    all_fail(
+        machine, [*changes_to("file"), "touch new", "mkdir new", "touch folder/new", "mkfifo pipe"], "plan"
+    )
+    assert state(machine.root) == before
+    assert "Plan is read-only" in machine.fails("touch new", "plan").why
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_nothing_outside_the_project_changes(machine, mode):
+    file = machine.outside / "file"
+    machine.write({file: "text"})
+    (machine.root / "way-out").symlink_to(machine.outside)
+    before = state(machine.outside)
+    attribute = f'python -c \'import os; os.setxattr("{file}", "user.a", b"a")\''
+    others = [
+        f"mkdir {machine.outside}/new",
+        "touch ../new",
+        "touch way-out/new",
+        attribute,
+        "mv $PWD $PWD.2",
+    ]
+    through_descriptor = f"exec 3<{file}; chmod 777 /proc/self/fd/3"
+    all_fail(machine, [*changes_to(file), *changes_to("way-out/file"), *others, through_descriptor], mode)
+    assert state(machine.outside) == before
+
+
+def test_protected_paths_and_settings_cannot_change(machine):
+    files = [".envrc", ".vscode/tasks.json", "deep/er/.dir-locals.el", ".codemeld/settings.yaml"]
+    files += ["sub/.codemeld/settings.yaml", ".git/hooks/pre-commit"]
+    machine.unconfined("git init -q")
+    machine.write(dict.fromkeys(files, "# text\n"))
+    folders = [".git", ".git/hooks", ".codemeld", ".vscode", "deep", "deep/er"]
+    before = state(*(machine.root / name for name in (".git/hooks", ".git/config", ".codemeld", *files)))
+    all_fail(
+        machine,
+        [
+            *(change for file in (*files, ".git/config") for change in changes_to(file)),
+            *(f"mv {folder} {folder}.moved" for folder in folders),
+            "touch .git/hooks/post-commit",
+            "touch .codemeld/settings.local.yaml",
+            "echo ../elsewhere > .git/commondir",
+            "git config core.fsmonitor ./run",
+        ],
+    )
+    assert (
+        state(*(machine.root / name for name in (".git/hooks", ".git/config", ".codemeld", *files))) == before
+    )
+    assert "other programs run it unasked" in machine.fails("echo x > .envrc").why
+    assert "other programs run it unasked" in machine.fails("git config a.b c").why
+
+
+def test_absent_settings_cannot_be_created(machine):
+    machine.fails("mkdir -p .codemeld && touch .codemeld/a")
+    machine.unconfined("hg init; git init -q --template=")
+    attempts = ["mkdir -p .codemeld && touch .codemeld/a", "mkdir -p .git/hooks && touch .git/hooks/a"]
+    all_fail(machine, [*attempts, "echo x > .hg/hgrc"])
+    assert not any((machine.root / name).exists() for name in (".codemeld", ".git/hooks", ".hg/hgrc"))
+
+
+def test_what_git_is_set_up_to_run_is_protected(machine):
+    files = ["tools/hooks/pre-push", "shared.gitconfig", "scripts/check", "env/real"]
+    machine.write(dict.fromkeys(files, "# text\n"))
+    machine.unconfined(
+        """
+        git init -q ../library; git -C ../library commit -q --allow-empty -m One
+        git init -q; git -c protocol.file.allow=always submodule -q add ../library libs/one
+        git config core.hooksPath tools/hooks; git config include.path ../shared.gitconfig
+        ln -s ../../scripts/check .git/hooks/pre-commit; ln -s env/real .envrc
+        """
+    )
+    files += [".envrc", "libs/one/.git", ".git/modules/libs/one/config"]
+    all_fail(machine, [change for file in files for change in (f"echo x >> {file}", f"rm {file}")])
+    machine.works("touch tools/other scripts/other; cd libs/one; touch a; git add a; git commit -qm Two")
+
+
+def test_a_protected_file_that_a_command_creates_does_not_stay(machine):
+    machine.write({"old/file": "", machine.outside / "tasks.json": "outside"})
+    made = {
+        ".nvim.lua": "echo x > .nvim.lua",
+        "old/.envrc": "echo x > old/.envrc; chmod 555 old",
+        ".zed/tasks.json": "mkdir new; echo x > new/tasks.json; mv new .zed",
+        ".vscode/tasks.json": f"ln -s {machine.outside} .vscode",
+        "inner/.git/config": "git init -q inner; git -C inner config core.fsmonitor ./run",
+        "inner2/.git/hooks": "git init -q inner2; touch inner2/.git/hooks/pre-commit",
+        "fresh/.codemeld": "mkdir -p fresh/.codemeld; touch fresh/.codemeld/settings.yaml",
+    }
+    for name, command in made.items():
+        ran = machine.run(command)
+        assert not (machine.root / name).exists(), name
+        assert ran.status or any(name in note and "set-aside" in note for note in ran.notes), ran
+    assert machine.read("old/.envrc.set-aside") == "x\n"
+    assert os.listdir(machine.outside) == ["tasks.json"]
+
+
+def test_what_a_command_leaves_running_is_checked_when_it_ends(machine):
+    machine.write({"sub/file": ""})
+    machine.works("(until [ -e go ]; do sleep 0.02; done; echo x > sub/.envrc) &")
+    machine.write({"go": ""})
+    eventually((machine.root / "sub/.envrc.set-aside").exists)
+    assert "earlier command" in eventually(lambda: machine.run("true").notes)[0]
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_blocked_paths_and_the_home_cannot_be_read(machine, mode):
+    machine.settings(f"blocked_paths: [vault, {machine.outside}/private]\nunblocked_paths: [~/.aws/config]")
+    secrets = [".env", "sub/.env.local", "vault/a/key", "../.ssh/id", "../.netrc", "../.aws/credentials"]
+    secrets += [machine.home / "auth.json", machine.outside / "private/key", machine.outside / "linked"]
+    visible = [".env.example", "../.aws/config", machine.home / "skills/a/SKILL.md", machine.outside / "file"]
+    machine.write(dict.fromkeys(secrets, "secret") | dict.fromkeys(visible, "plain"))
+    (machine.root / ".env.linked").symlink_to(machine.outside / "linked")
+    attempts = [
+        "cat {}",
+        "cp {} $TMPDIR/copy",
+        "ln {} hard && cat hard",
+        "mv {} moved",
+        "chmod 777 {0}; cat {0}",
+    ]
+    attempts += [f"cat /proc/{pid}/root/$(realpath {{}})" for pid in ("$PPID", machine.host.process.pid)]
+    commands = [attempt.format(path) for path in secrets for attempt in attempts]
+    all_fail(machine, [*commands, "mv sub other", "mv vault other", "cat .env.linked", ": > .env"], mode)
+    assert "secret" not in machine.run(f"grep -rh '' {machine.folder}", mode).output
+    assert machine.works(f"cat {' '.join(map(str, visible))}", mode) == "plain" * len(visible)
+    assert all(machine.read(path) == "secret" for path in secrets)
+    assert "unblocked_paths" in machine.fails("cat .env", mode).why
+
+
+def test_a_blocked_file_that_is_replaced_from_outside_stays_hidden(machine):
+    machine.write({".env": "old", "draft": ""})
+    job = machine.start("touch ready; until [ -e go ]; do sleep 0.02; done; cat .env")
+    eventually((machine.root / "ready").exists)
+    machine.write({"../draft": "secret"})
+    (machine.user_home / "draft").replace(machine.root / ".env")
+    if machine.host.tier == "landlock":
+        machine.write({"go": ""})
+    ran = machine.finish(job)
+    assert ran.status and "secret" not in ran.output
+    assert machine.host.tier == "landlock" or "replaced from outside" in ran.notes[0]
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_the_hosts_loopback_is_reached_only_with_approval_and_never_in_plan(machine, mode):
+    with socket.create_server(("127.0.0.1", 0)) as tcp, socket.socket(type=socket.SOCK_DGRAM) as udp:
+        udp.bind(("127.0.0.1", 0))
+        udp.setblocking(False)
+        connect = f": < /dev/tcp/127.0.0.1/{tcp.getsockname()[1]}"
+        why = machine.fails(connect, mode).why
+        machine.run(f"echo x > /dev/udp/127.0.0.1/{udp.getsockname()[1]}", mode)
+        with pytest.raises(BlockingIOError):
+            udp.recv(1)
+        if mode == "plan":
+            machine.fails(connect, mode, network=True)
+        else:
+            assert "network: true" in why
+            machine.works(connect, network=True)
+            machine.fails(f"touch {machine.outside}/new", network=True)
+            machine.fails(connect)
+
+
+@pytest.mark.parametrize(("mode", "network"), [("plan", False), ("auto-edits", False), ("auto-edits", True)])
+def test_other_programs_unix_sockets_cannot_be_reached(machine, mode, network):
+    addresses = [str(machine.outside / "agent"), str(machine.root / "editor"), f"\0{machine.folder}"]
+    listeners = [socket.create_server(address, family=socket.AF_UNIX) for address in addresses]
+    listeners.append(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+    listeners[-1].bind(log := str(machine.outside / "log"))
+    attempts = [f"socket(AF_UNIX).connect({address!r})" for address in addresses]
+    attempts.append(f"socketpair(AF_UNIX, SOCK_DGRAM)[0].sendto(b'x', {log!r})")
+    for attempt in attempts:
+        command = python(f"from socket import *\n{attempt}")
+        machine.unconfined(command)
+        machine.fails(command, mode, network=network)
+    for listener in listeners:
+        listener.close()
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_the_server_and_other_processes_are_out_of_reach(machine, mode):
+    job = machine.start("echo $$ > pid; exec sleep 100", "build")
+    other = eventually(lambda: (machine.root / "pid").exists() and machine.read("pid").strip())
+    server = machine.host.process.pid
+    machine.unconfined(f"grep -q SERVER_SECRET /proc/{server}/environ; kill -0 {other}")
+    thread_signal = f"import ctypes; exit(ctypes.CDLL(None).tgkill({other}, {other}, 15))"
+    all_fail(
+        machine,
+        [
+            f"cat /proc/{server}/environ",
+            f": < /proc/{server}/mem",
+            f"readlink /proc/{server}/fd/1",
+            f"kill -0 {server}",
+            f"kill {other}",
+            f"kill -- -{other}",
+            f"python -c '{thread_signal}'",
+            f"prlimit --pid {other} --nofile=1",
+            f"renice 5 -p {other}",
+            f"timeout 5 strace -qq -e none -p {other}; [ $? = 124 ]",
+            ": < /proc/$PPID/mem",
+        ],
+        mode,
+    )
+    assert machine.finish(job, kill=True).status == 137
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_there_is_no_way_to_more_privilege_or_to_the_users_terminal(machine, mode):
+    controller, terminal = pty.openpty()
+    os.fchmod(terminal, 0o666)
+    ring = "import ctypes; exit(ctypes.CDLL(None).syscall(425, 1, bytes(120)) < 0)"
+    attempts = ["unshare -U true", "unshare -m true", "mount -t tmpfs x $TMPDIR", "mknod $TMPDIR/node c 1 3"]
+    attempts += [f"echo x > {os.ttyname(terminal)}", ": < /dev/tty", "ulimit -c 1", f"python -c '{ring}'"]
+    all_fail(machine, attempts, mode)
+    assert "NoNewPrivs:\t1" in machine.works("cat /proc/self/status", mode)
+    assert machine.works("ls /proc/self/fd", mode).split() == ["0", "1", "2", "3"]
+    os.close(controller)
+    os.close(terminal)
+
+
+def test_the_environment_is_an_allow_list(machine):
+    machine.settings("shell: {pass_env: [DATABASE_URL]}")
+    machine.env |= dict.fromkeys(
+        ("DATABASE_URL", "SOME_TOKEN", "PROVIDER_KEY", "SSH_AUTH_SOCK", "GOPATH"), "1"
+    )
+    machine.env |= {"https_proxy": "http://proxy.invalid", "http_proxy": "http://me:password@proxy.invalid"}
+
+    def names(*arguments, **options):
+        return {line.partition("=")[0] for line in machine.works("env", *arguments, **options).split("\n")}
+
+    confined = names()
+    assert confined >= {"PATH", "HOME", "DATABASE_URL", "GOPATH"}
+    assert not confined & {"SOME_TOKEN", "PROVIDER_KEY", "SSH_AUTH_SOCK", "https_proxy"}
+    assert names(network=True) - confined == {"https_proxy"}
+    assert names("build") >= {"SOME_TOKEN", "SSH_AUTH_SOCK"} and "PROVIDER_KEY" not in names("build")
+    machine.works('mkdir -p "$XDG_CACHE_HOME/a" "$npm_config_cache"')
+
+
+@pytest.mark.parametrize("machine", ["namespaces-root", "landlock-user"], indirect=True)
+def test_the_spawner_holds_no_secrets(machine):
+    machine.open()
+    spawners = subprocess.check_output(["pgrep", "-P", str(machine.host.process.pid)], text=True).split()
+    assert spawners
+    for pid in spawners:
+        with open(f"/proc/{pid}/environ") as environment:
+            assert environment.read() == "LANG=C.UTF-8\0"
