@@ -27,6 +27,8 @@ def in_background(work: Callable[[], T]) -> "asyncio.Future[T]":
     return asyncio.wrap_future(result)
 
 
-def ahead_of_need(work: Callable[[], object]) -> None:
+def ahead_of_need(work: Callable[[], object]) -> "asyncio.Future[object]":
     """A failure is dropped: whoever needs the work does it again, and meets the failure then."""
-    in_background(work).add_done_callback(lambda done: done.cancelled() or done.exception())
+    future = in_background(work)
+    future.add_done_callback(lambda done: done.cancelled() or done.exception())
+    return future

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from codemeld.workspace.tracker import Tracker
 
 MAX_UNCOVERED_NAMES = 50
+_PRUNE_AFTER_BYTES = 128 << 20
 
 
 class Checkpoints:
@@ -38,6 +39,7 @@ class Checkpoints:
             self._timer = asyncio.get_running_loop().call_later(HEAD_START_S, self._warm_up)
 
     def keep(self, data: bytes, mode: int) -> Version:
+        self._prune_if_grown()
         return self.versions.keep(data, mode)
 
     def load(self, version: Version) -> bytes:
@@ -51,6 +53,7 @@ class Checkpoints:
 
     async def watch(self) -> "Watch":
         """Call it just before a command that may write, and close what it returns."""
+        self._prune_if_grown()
         await self._catch_up()
         self._watches.add(watch := Watch(self))
         return watch
@@ -73,6 +76,11 @@ class Checkpoints:
         ahead_of_need(self.versions.prune)
         if self._snapshots and not self._tracker:
             self._begin_catching_up()
+
+    def _prune_if_grown(self) -> None:
+        if self.versions.written > _PRUNE_AFTER_BYTES:
+            self.versions.written = 0
+            ahead_of_need(self.versions.prune)
 
     async def _catch_up(self) -> None:
         if not self._snapshots:

@@ -15,7 +15,7 @@ from codemeld.workspace.background import HEAD_START_S, ahead_of_need, in_backgr
 if TYPE_CHECKING:
     from codemeld.workspace.tree import Tree
 
-_COLLECT_EVERY_S = 0.25  # often enough that a build does not overflow the kernel's queue
+_COLLECT_EVERY_S = 0.25
 
 
 class FileIndex:
@@ -24,6 +24,7 @@ class FileIndex:
         self._lock = threading.Lock()
         self._tree: Tree | None = None
         self._timer: asyncio.TimerHandle | None = None
+        self._listening: tuple[asyncio.AbstractEventLoop, int] | None = None
         self._closed = False
         self._guards: tuple[list[Path], list[Path]] = ([], [])
         self._files: Sequence[str] = ()
@@ -31,7 +32,7 @@ class FileIndex:
 
     def start(self) -> None:
         if not self._timer and not self._closed:
-            self._timer = asyncio.get_running_loop().call_later(HEAD_START_S, self._tend, self.rules())
+            self._timer = asyncio.get_running_loop().call_later(HEAD_START_S, self._scan)
 
     async def guarded(self) -> tuple[list[Path], list[Path]]:
         """The blocked and the protected paths that exist now, without those inside another."""
@@ -69,12 +70,13 @@ class FileIndex:
                 self._tree = self._tree or Tree(self.root)
                 self._tree.refresh(rules)
             if self._closed or not self._tree:
-                self._close_tree()
+                self._close_tree()  # it may have been made just after `close`
                 raise Failure("The project was closed.")
             yield self._tree
 
     def close(self) -> None:
         self._closed = True
+        self._stop_listening()
         if self._timer:
             self._timer.cancel()
         self._close_tree()
@@ -83,12 +85,31 @@ class FileIndex:
         if self._tree:
             self._tree.close()
 
-    def _tend(self, rules: PathRules | None = None) -> None:
-        if self._tree:
+    def _scan(self) -> None:
+        rules = self.rules()
+        ahead_of_need(lambda: self._update_guards(rules)).add_done_callback(lambda _: self._listen())
+
+    def _listen(self) -> None:
+        """Keeps the kernel's queue from overflowing during a build, and sleeps while nothing happens."""
+        if (
+            self._tree
+            and not self._closed
+            and (descriptor := self._tree.notifications.descriptor) is not None
+        ):
             self._tree.notifications.collect()
-        elif rules:
-            ahead_of_need(lambda: self._update_guards(rules))
-        self._timer = asyncio.get_running_loop().call_later(_COLLECT_EVERY_S, self._tend)
+            loop = asyncio.get_running_loop()
+            loop.add_reader(descriptor, self._pause)
+            self._listening = loop, descriptor
+
+    def _pause(self) -> None:
+        self._stop_listening()
+        self._timer = asyncio.get_running_loop().call_later(_COLLECT_EVERY_S, self._listen)
+
+    def _stop_listening(self) -> None:
+        if self._listening:
+            loop, descriptor = self._listening
+            loop.remove_reader(descriptor)
+            self._listening = None
 
     def _update_guards(self, rules: PathRules) -> None:
         with self.current(rules) as tree:

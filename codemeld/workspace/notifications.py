@@ -1,5 +1,6 @@
 """Which names changed in which folders, as the kernel tells it."""
 
+import os
 import re
 import threading
 from contextlib import suppress
@@ -8,25 +9,36 @@ from pathlib import Path
 # Another machine can change these, and this kernel would not hear of it.
 _SHARED_FILE_SYSTEMS = ("nfs", "cifs", "smb", "9p", "fuse", "virtiofs", "vboxsf", "ceph", "lustre", "afs")
 
+_MAX_EVENTS = 500_000  # waiting to be taken; past them a new scan is cheaper
+
 
 class Notifications:
     """Safe to call from any thread. Folders are absolute and end in a slash."""
 
     def __init__(self, root: Path) -> None:
+        self._top = os.path.join(root, "")
+        self._top_inode = _inode(self._top)
         self._lock = threading.Lock()
         self._folders: dict[int, str] = {}
         self._watches: dict[str, int] = {}
         self._names: dict[str, set[str]] = {}
         self._overflowed = False
+        self._count = 0
         self._inotify = None
         with suppress(ImportError, OSError):  # not Linux, or out of instances
             from inotify_simple import INotify, flags
 
             self._mask = flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO | flags.ATTRIB
             self._mask |= flags.MODIFY | flags.CLOSE_WRITE | flags.ONLYDIR | flags.EXCL_UNLINK
+            self._ended = flags.IGNORED
             self._limit = _watch_allowance()
             if not _file_system(root).startswith(_SHARED_FILE_SYSTEMS):
                 self._inotify = INotify(nonblocking=True)
+
+    @property
+    def descriptor(self) -> int | None:
+        """Readable when there is something to collect."""
+        return self._inotify.fileno() if self._inotify else None
 
     def add(self, folder: str) -> bool:
         """Whether changes in the folder will be reported from now on."""
@@ -50,10 +62,19 @@ class Notifications:
         """Empties the kernel's queue, and says whether anything waits to be taken."""
         with self._lock:
             for event in self._inotify.read(timeout=0) if self._inotify else ():
-                if event.wd < 0:
+                folder = self._folders.get(event.wd)
+                self._count += 1
+                if (
+                    event.wd < 0
+                    or self._count > _MAX_EVENTS
+                    or (folder == self._top and event.mask & self._ended)
+                ):
                     self._overflowed = True
-                elif event.name and (folder := self._folders.get(event.wd)):
+                elif folder and event.name:
                     self._names.setdefault(folder, set()).add(event.name)
+            # No event says that the root was replaced, as long as some process stands in the old one.
+            if (inode := _inode(self._top)) != self._top_inode:
+                self._top_inode, self._overflowed = inode, True
             return self._overflowed or bool(self._names)
 
     def take(self) -> tuple[dict[str, set[str]], bool]:
@@ -61,7 +82,7 @@ class Notifications:
         self.collect()
         with self._lock:
             taken = self._names, self._overflowed
-            self._names, self._overflowed = {}, False
+            self._names, self._overflowed, self._count = {}, False, 0
             return taken
 
     def close(self) -> None:
@@ -77,6 +98,13 @@ class Notifications:
             del self._folders[watch]
             with suppress(OSError):  # the kernel dropped it with the folder
                 self._inotify.rm_watch(watch)
+
+
+def _inode(path: str) -> int | None:
+    try:
+        return os.stat(path).st_ino
+    except OSError:
+        return None
 
 
 def _watch_allowance() -> int:

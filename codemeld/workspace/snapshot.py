@@ -32,6 +32,7 @@ _BATCH_FILES = 2000
 _SLACK_BYTES = 64 << 20
 
 _SCHEMA = """
+PRAGMA page_size = 16384;
 PRAGMA auto_vacuum = FULL;
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
@@ -55,7 +56,7 @@ class Snapshot:
     def __init__(self, home: Path, root: Path) -> None:
         self.copies: dict[str, Copy] = {}
         self.linked: set[str] = set()  # these can change under another name, with no notification
-        self._folder = store_folder(home) / "projects" / digest_of(os.fsencode(root))[:32]
+        self._folder = _folder_of(home, root)
         self._folder.mkdir(0o700, parents=True, exist_ok=True)
         # Each user holds this shared. Only one who gets it exclusively may delete contents.
         self._users = os.open(self._folder, os.O_RDONLY)
@@ -64,14 +65,16 @@ class Snapshot:
         self._contents: dict[str, bytes] = {}
         self._rows: list[tuple[bytes, str, str]] = []
         self._size = self._unwritten = self._outdated = 0
-        try:
-            self._earlier = self._open()
-        except sqlite3.DatabaseError as error:
-            if error.sqlite_errorcode not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
-                raise
-            for damaged in self._folder.iterdir():
-                damaged.unlink()
-            self._earlier = self._open()
+        self._database = sqlite3.connect(self._folder / "snapshot.db", timeout=30, check_same_thread=False)
+        self._earlier: dict[bytes, tuple[str, str | None]] = {}
+
+    def open(self) -> None:
+        """What an earlier start copied is not read again while its stamp holds."""
+        with open(self._folder / "setup.lock", "wb") as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)  # SQLite fails, rather than waits, when two switch to WAL
+            self._database.executescript(_SCHEMA)
+        rows = self._database.execute("SELECT path, stamp, digest FROM files")
+        self._earlier = {path: (stamp, digest) for path, stamp, digest in rows}
 
     def update(self, path: str) -> Copy | None:
         """Copies the file if it changed. None if it is gone."""
@@ -152,13 +155,6 @@ class Snapshot:
         self._database.close()
         os.close(self._users)
 
-    def _open(self) -> dict[bytes, tuple[str, str | None]]:
-        self._database = sqlite3.connect(self._folder / "snapshot.db", timeout=30, check_same_thread=False)
-        self._database.executescript(_SCHEMA)
-        return {
-            path: (stamp, digest) for path, stamp, digest in self._database.execute("SELECT * FROM files")
-        }
-
     def _copy(self, name: bytes, new: Copy, old: Copy | None) -> str | None:
         try:
             data = content(os.fsdecode(name), new.mode)
@@ -183,6 +179,11 @@ class Snapshot:
         return new
 
 
+def discard(home: Path, root: Path) -> None:
+    for file in _folder_of(home, root).iterdir():
+        file.unlink(missing_ok=True)
+
+
 def prune_projects(home: Path) -> None:
     """Deletes the snapshots of projects not opened lately, oldest first, unless they are in use."""
     total = 0
@@ -196,3 +197,7 @@ def prune_projects(home: Path) -> None:
                     fcntl.flock(users, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     shutil.rmtree(folder, ignore_errors=True)
                 os.close(users)
+
+
+def _folder_of(home: Path, root: Path) -> Path:
+    return store_folder(home) / "projects" / digest_of(os.fsencode(root))[:32]

@@ -11,8 +11,8 @@ from codemeld.paths.rules import PathRules
 from codemeld.protocol.values import FileChange, Version
 from codemeld.workspace.file_times import changed_since, existed_before
 from codemeld.workspace.index import FileIndex
-from codemeld.workspace.snapshot import Copy, Snapshot, prune_projects
-from codemeld.workspace.tree import UNSEEN, Entry, Kind
+from codemeld.workspace.snapshot import Copy, Snapshot, discard, prune_projects
+from codemeld.workspace.tree import UNSEEN, Entry, Kind, is_ours
 from codemeld.workspace.versions import Versions
 
 Touched = dict[str, tuple[Entry | None, Entry | None]]  # what each path was, and what it is
@@ -51,10 +51,14 @@ class Tracker:
         """
         with self._lock:
             try:
-                if not self._snapshot:
-                    self._begin(rules)
-                    return [], set() if spared is None else {os.path.join(self._index.root, "")}
-                return self._compare(self._snapshot, rules, spared)
+                try:
+                    return self._catch_up(rules, spared)
+                except sqlite3.DatabaseError as error:
+                    if error.sqlite_errorcode not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
+                        raise
+                    self._release()
+                    discard(self._home, self._index.root)
+                    return self._catch_up(rules, spared)
             except (sqlite3.Error, OSError) as error:
                 self._release()
                 raise Failure(f"Cannot keep checkpoints in {self._home}: {error}") from None
@@ -73,18 +77,25 @@ class Tracker:
             self._snapshot.close()
             self._snapshot = None
 
+    def _catch_up(self, rules: PathRules, spared: Spared | None) -> tuple[list[FileChange], set[str]]:
+        if self._snapshot:
+            return self._compare(self._snapshot, rules, spared)
+        self._begin(rules)
+        return [], set() if spared is None else {os.path.join(self._index.root, "")}
+
     def _begin(self, rules: PathRules) -> None:
         self._since_ns, self._rules = time.time_ns(), rules
         with self._index.current(rules) as tree:
             tree.journal = {}
-            paths = [path for path, _ in tree.ordinary()]
+            paths = list(tree.ordinary())
         self._snapshot = snapshot = Snapshot(self._home, self._index.root)
+        snapshot.open()
         for path in paths:
             if self._closed:
-                return snapshot.save()
+                return
             snapshot.update(path)
         snapshot.tidy(now=True)
-        return prune_projects(self._home)
+        prune_projects(self._home)
 
     def _compare(
         self, snapshot: Snapshot, rules: PathRules, spared: Spared | None
@@ -163,7 +174,8 @@ def _uncovered_name(
     assert entry
     if entry.zone in named or (old is UNSEEN and not new):
         return None
-    if entry.kind is Kind.PRIVATE and (entry.zone or (old and new)):  # even `git status` writes there
+    # Of a repository, only its coming or going is news: even `git status` writes there.
+    if entry.kind is Kind.PRIVATE and (entry.zone or (old and new) or is_ours(os.path.basename(path))):
         return None
     if old and new and (new.is_folder or not changed_since(path, since_ns)):
         return None

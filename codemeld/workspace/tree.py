@@ -61,6 +61,11 @@ class Folder(Struct):
     listed_ns: int = 0
 
 
+def is_ours(name: str) -> bool:
+    """The project's settings, or one of codemeld's temporary files."""
+    return name.partition("-")[0] == PROJECT_SETTINGS
+
+
 class Tree:
     """Not thread-safe, but for `is_current` and `close`."""
 
@@ -74,6 +79,7 @@ class Tree:
         self.journal: dict[str, Entry | None] | None = None
         self._root, self._top = root, os.path.join(root, "")
         self._room = MAX_NAMES_IN_HOME if Path.home().resolve().is_relative_to(root) else MAX_NAMES
+        self._reserve = self._room // 10  # which ignored folders leave for ordinary ones still to come
         self._folders: dict[str, Folder] = {}
         self._unwatched: set[str] = set()
         self._first: deque[Folder] = deque()
@@ -108,12 +114,9 @@ class Tree:
         folder = self._folders.get(parent + "/")
         return folder.entries.get(name) if folder else None
 
-    def ordinary(self) -> Iterator[tuple[str, Entry]]:
+    def ordinary(self) -> Iterator[str]:
         for folder in self._folders.values():
-            if folder.kind is Kind.ORDINARY:
-                yield from (
-                    (folder.path + n, e) for n, e in folder.entries.items() if e.kind is Kind.ORDINARY
-                )
+            yield from (folder.path + name for name, e in folder.entries.items() if e.kind is Kind.ORDINARY)
 
     def close(self) -> None:
         self._closed = True
@@ -147,8 +150,9 @@ class Tree:
             self._list(repository, rules, deep=False)
 
     def _list(self, folder: Folder, rules: PathRules, *, deep: bool) -> None:
-        path = folder.path
-        if self._room <= 0 and not folder.entries:
+        """Folders in it are queued: all of them if `deep`, or else those that are new or judged anew."""
+        path, own = folder.path, self.entry(folder.path[:-1])
+        if self._room <= (self._reserve if own and own.kind is Kind.IGNORED else 0) and not folder.entries:
             folder.known = False
             return
         # The watch comes first, so that nothing falls between it and the listing.
@@ -164,9 +168,7 @@ class Tree:
             self._unwatched.discard(path)
             folder.known = False
             return
-        if path != self._top:
-            own = self.entry(path[:-1])
-            assert own
+        if own:
             folder.kind, folder.zone = own.kind, own.zone
             if own.kind is Kind.ORDINARY and any(mark in found for mark in _GENERATED_MARKS):
                 folder.kind = Kind.IGNORED
@@ -186,7 +188,7 @@ class Tree:
         path, kind = folder.path + name, folder.kind
         if rules.blocked(path):
             kind = Kind.BLOCKED
-        elif name in _PRIVATE or name.partition("-")[0] == PROJECT_SETTINGS:
+        elif name in _PRIVATE or is_ours(name):
             kind = Kind.PRIVATE
         elif kind is Kind.ORDINARY and folder.inner.ignores(folder.path, name + "/" if is_folder else name):
             kind = Kind.IGNORED

@@ -46,6 +46,7 @@ def content(path: str | Path, mode: int) -> bytes:
 class Versions:
     def __init__(self, home: Path) -> None:
         self._folder = os.path.join(store_folder(home), "objects")
+        self.written = 0  # bytes
 
     def keep(self, data: bytes, mode: int) -> Version:
         digest = digest_of(data)
@@ -57,6 +58,7 @@ class Versions:
             present = False
         if not present:
             self._write(path, data)
+            self.written += len(data)
         return Version(digest, full_mode(mode))
 
     def place(self, version: Version) -> str:

@@ -1,6 +1,8 @@
+import asyncio
 import os
 import sys
 import time
+from contextlib import ExitStack
 
 import pytest
 
@@ -151,6 +153,16 @@ async def test_a_second_server_does_not_take_away_what_the_first_needs(tmp_path)
         with Checkpointed(tmp_path, {"a": "two"}) as second:
             await second.command("true")
         assert contents(first, (await watch.finish())[0]) == {"a": ("one", "two")}
+
+
+async def test_servers_that_start_together_all_get_their_snapshot(tmp_path):
+    with ExitStack() as stack:
+        servers = [stack.enter_context(Checkpointed(tmp_path, {"a": "one"})) for _ in range(4)]
+        let_the_clock_tick()
+        watches = await asyncio.gather(*(server.checkpoints.watch() for server in servers))
+        servers[0].write({"a": "two"})
+        for server, watch in zip(servers, watches, strict=True):
+            assert contents(server, (await watch.finish())[0]) == {"a": ("one", "two")}
 
 
 async def test_a_damaged_snapshot_is_made_again(tmp_path):

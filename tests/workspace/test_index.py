@@ -143,6 +143,25 @@ async def test_nothing_is_missed_when_the_kernels_queue_overflows(tmp_path):
         assert await view(project) == (["a", "b"], ["sub/.env"], [])
 
 
+@pytest.mark.parametrize("removal", ["mv project old", "rm -r project"])
+async def test_a_root_that_was_replaced_is_scanned_again(tmp_path, removal, monkeypatch):
+    with Checkpointed(tmp_path, {"a": ""}) as project:
+        monkeypatch.chdir(project.root)
+        await view(project)
+        project.sh(f"cd ..; {removal}; mkdir project; touch project/.env")
+        assert await view(project) == ([], [".env"], [])
+        project.write({"b": ""})
+        assert await project.index.files() == ["b"]
+
+
+async def test_ignored_folders_leave_room_for_the_projects_own(tmp_path, monkeypatch):
+    monkeypatch.setattr(tree, "MAX_NAMES", 100)
+    with Checkpointed(tmp_path, {f"node_modules/{n}/{m}": "" for n in range(40) for m in "ab"}) as project:
+        await view(project)
+        project.write({"src/new/a": ""})
+        assert await project.index.files() == ["src/new/a"]
+
+
 async def test_in_the_users_home_only_the_upper_levels_are_listed(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "project"))
     monkeypatch.setattr(tree, "MAX_NAMES_IN_HOME", 20)
