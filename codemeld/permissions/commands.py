@@ -77,13 +77,12 @@ def _confined(effect: Shell, findings: list[Finding], mode: Mode) -> Verdict:
     reason, operations = _sentences(uncovered), _operations(uncovered)
     if effect.network or any("network" in finding.stage.traits for finding in uncovered):
         confinement = Confinement.PROJECT_AND_NETWORK
-        # Every stage gets the network, so "once" for one command says nothing about another.
-        online = _operations([finding for finding in findings if not finding.stage.free] or findings)
-        operations |= {f"network for {operation}" for operation in online}
     if effect.network:
+        operations |= {f"network for {effect.command} in {effect.folder}"}
         reason = f"{reason}\nThe model asks to run it with the network.".lstrip()
-    hint = f"--mode build, with `codemeld permissions add {shlex.quote(effect.command)}`"
-    return Verdict("ask", reason, confinement, (), hint, operations, _repeatable(uncovered))
+    grantable = not any(finding.stage.traits & {"untold", "downloaded"} for finding in uncovered)
+    hint = f"--mode build, with `codemeld permissions add {shlex.quote(effect.command)}`" if grantable else ""
+    return Verdict("ask", reason, confinement, (), hint, operations, repeatable=False)
 
 
 def _unconfined(effect: Shell, findings: list[Finding], situation: Situation) -> Verdict:

@@ -50,12 +50,7 @@ class Coverage:
             return Finding(stage, True, "needs no grant")
 
         grants, exact = self._situation.grants, Grant(stage.exact, folder, "exact")
-        found = {
-            subject: [
-                held for held in grants.find("command", subject, folder) if self._reaches(held.scope, stage)
-            ]
-            for subject in stage.subjects
-        }
+        found = {subject: self._plain_grants(subject, stage, folder) for subject in stage.subjects}
         missing = [subject for subject, held in found.items() if not held]
         if plain and found and not missing:
             return _granted(stage, [held[0] for held in found.values()])
@@ -81,6 +76,16 @@ class Coverage:
         where = "" if folder == self._root else f" in {folder}"
         why = f"has no grant for {', '.join(f'`{subject}`' for subject in missing)}{where}"
         return Finding(stage, False, why, by_subject, by_subject)
+
+    def _plain_grants(self, subject: str, stage: Stage, folder: str) -> list[Held]:
+        grants = self._situation.grants
+        found = (
+            held
+            for name in (subject, stage.implied_by)
+            for held in grants.find("command", name, folder)
+            if name
+        )
+        return [held for held in found if self._reaches(held.scope, stage)]
 
     def _reaches(self, scope: str, stage: Stage) -> bool:
         return all(self._holds(scope, stage, path) for path in stage.paths)

@@ -96,7 +96,9 @@ def _scope(grant: Grant, project: Path) -> str:
     scope = grant.path_scope.strip()
     if scope.lower() == EVERYWHERE:
         return EVERYWHERE
-    return os.path.realpath(os.path.join(project, os.path.expanduser(scope)))
+    path = os.path.normpath(os.path.join(project, os.path.expanduser(scope)))
+    # A folder of the project that has since become a symlink must not carry its grants elsewhere.
+    return path if within(path, str(project)) else os.path.realpath(path)
 
 
 def _normal(grant: Grant) -> str:

@@ -12,10 +12,11 @@ _LABEL = r"[A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----"
 _BEGIN = re.compile("-----BEGIN " + _LABEL)
 _END = re.compile("-----END " + _LABEL)
 _MARKER_LENGTH = 64
-# A line of a key may be numbered, quoted, indented or part of a diff or of a search's output.
-_ENCODED = re.compile(r"[A-Za-z0-9+/]{16,}={0,2}")
-_LAST_ENCODED = re.compile(r"(?<![^\s\"'])[A-Za-z0-9+/=]{4,}(?=(?:\\[rn]|[\s\"',;+\\])*$)")
-_KEY_LINE = re.compile(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{40,}+={0,2}(?:\\[rn]|[\s\"',;+\\])*$")
+# A line of a key may be numbered, quoted, indented, or part of a diff or of a search's output.
+_LINE_END = r"(?=\\[rn]|[\s\"',;+\\]*+$)"
+_ENCODED = re.compile(rf"(?<![A-Za-z0-9+/])(?:[A-Za-z0-9+/]{{40,}}+=*+|[A-Za-z0-9+/]{{16,}}+=*+{_LINE_END})")
+_REMAINDER = re.compile(rf"(?:(?<![^\s\"':-])|(?<=\\n))[A-Za-z0-9+/=]{{4,}}+{_LINE_END}")
+_MAX_REMAINDERS = 2  # a short last line, and in PGP a checksum
 _PREAMBLE = re.compile(r"(?:Proc-Type|DEK-Info|Version|Comment): |^(?:\S{0,300}\d[:|-]?)?[^A-Za-z]*+$")
 
 
@@ -38,7 +39,7 @@ class Masker:
     @staticmethod
     def may_be_of_a_key(line: str) -> bool:
         """Whether a line that was taken out of its file must be masked together with that file."""
-        return _ENCODED.search(line) is not None or _LAST_ENCODED.fullmatch(line.strip()) is not None
+        return _ENCODED.search(line) is not None or _REMAINDER.fullmatch(line.strip()) is not None
 
     @staticmethod
     def contains_mask(text: str) -> bool:
@@ -91,6 +92,7 @@ class _KeyBlocks:
     def __init__(self) -> None:
         self._held = ""
         self._inside = False
+        self._remainders = 0  # how many short lines may still be the key's
 
     def feed(self, text: str, last: bool = False) -> str:
         text = self._held + text
@@ -113,13 +115,20 @@ class _KeyBlocks:
                 if not (begin := _BEGIN.search(rest)):
                     break
                 done, rest, self._inside = done + rest[: begin.end()], rest[begin.end() :], True
+                self._remainders = 0
             end = _END.search(rest)
             body, rest = (rest[: end.end()], rest[end.end() :]) if end else (rest, "")
             masked = _ENCODED.sub(KEY_MASK, body)
-            if masked == body and not end and not done and not _PREAMBLE.search(body):
-                masked = _LAST_ENCODED.sub(KEY_MASK, body) if _follows_key(lines, at) else body
-                # Source code that only mentions the marker is left alone.
-                self._inside = masked != body
+            if masked != body:
+                masked, self._remainders = (
+                    _REMAINDER.sub(KEY_MASK, masked) if end else masked,
+                    _MAX_REMAINDERS,
+                )
+            elif not end and not done and not _PREAMBLE.search(body):
+                stands_alone = len(body.split()) <= 2  # but for its line's number
+                masked = _REMAINDER.sub(KEY_MASK, body) if self._remainders and stands_alone else body
+                self._remainders = max(0, self._remainders - 1)
+                self._inside = masked != body  # source code that only mentions the marker is left alone
             done += masked
             self._inside = self._inside and not end
         lines[at] = done + rest
@@ -133,15 +142,10 @@ class _KeyBlocks:
         return begin if begin >= 0 else _unfinished(text, "-----BEGIN ")
 
 
-def _follows_key(lines: list[str], at: int) -> bool:
-    return at == 0 or KEY_MASK in lines[at - 1]
-
-
 def _mask_backwards(lines: list[str], end: int) -> None:
-    for at in reversed(range(end)):
-        if len(lines[at]) <= _MAX_LINE and _KEY_LINE.search(lines[at]):
-            lines[at] = _ENCODED.sub(KEY_MASK, lines[at])
-        elif at >= end - 2:  # a short last line, and in PGP a checksum
-            lines[at] = _LAST_ENCODED.sub(KEY_MASK, lines[at])
-        else:
-            return
+    at, last = end, range(max(0, end - _MAX_REMAINDERS - 1), end)
+    while at and (at - 1 in last or _ENCODED.search(lines[at - 1])):
+        at -= 1
+    first = next((line for line in range(at, end) if _ENCODED.search(lines[line])), end)
+    for line in range(first, end):
+        lines[line] = _REMAINDER.sub(KEY_MASK, _ENCODED.sub(KEY_MASK, lines[line]))

@@ -36,7 +36,7 @@ def offers(grants: Iterable[Grant], situation: Situation, wider: Iterable[Grant]
 
 
 def describe(grant: Grant) -> str:
-    scope = grant.path_scope
+    scope = "the project's folder" if grant.path_scope == "." else grant.path_scope
     if scope != EVERYWHERE:
         scope = f"in {scope}" if grant.grant_kind == "exact" else f"in {scope} and below"
     match grant.grant_kind:

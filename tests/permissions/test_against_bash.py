@@ -164,7 +164,8 @@ def test_any_text_gets_a_verdict(bench):
         *NOISE,
         *GRANTED,
         *RISKY,
-        *["if", "then", "fi", "for", "in", "do", "done", "case", "esac", "function", "[[", "]]", "~", "é", "\x00", "�", ",", "-"],
+        *("if", "then", "fi", "for", "in", "do", "done", "case", "esac", "function", "[[", "]]"),
+        *("~", "é", "\0", chr(0xD800), ",", "-"),
     ]
 
     @settings(max_examples=500)

@@ -33,6 +33,7 @@ FAMILIES = {
         ls | awk -F: '$3 > 5 {print $1, $NF}' | cut -d ' ' -f 1,2 | column -t
         ls | sed -E 's/^([a-z]+)$/<\1>/g; /^#/d' | sed -n '/a/,/b/{p;q}' | sed -e 's|a|b|' -e '$d'
         ls | sed 's/\x1b\[[0-9;]*m//g;s/[[:space:]]*$//'
+        ls | awk '{print $1 " | " $2}' | jq --arg name a '$name'
         ls | jq -r '.env.name, .[] | select(.a > 1)' | rg -i 'x'
         cat README.md # cat vault.key
         """,
@@ -72,6 +73,9 @@ FAMILIES = {
         ls | awk '{print > "f"}'
         ls | awk '{print | "sh"}'
         ls | awk '{getline x < "vault.key"; print x}'
+        ls | awk '{x = "print"; print > "f"; y = ""}'
+        ls | awk '{print; if (/"/) print > "f"; if (/"/) next}'
+        ls | jq --arg a b env
         ls | sed e
         ls | sed 's/a/b/e'
         ls | sed 's/a/b/w f'
@@ -126,6 +130,8 @@ FAMILIES = {
         time git log; time (git log); time CI=1 git log
         timeout -k 1 --signal=TERM 5s nice -5 nohup stdbuf -oL env -- command git log
         env -C lib git log
+        git -c color.ui=never -C lib -C .. log
+        command cd lib && git log
         sh -c 'git log | head'; bash -euo pipefail -c "cd lib && git log"
         bash -c 'bash -c "git log"'
         export CI=true NO_COLOR=1; git log
@@ -210,6 +216,8 @@ FAMILIES = {
         cd "$X" && git log
         cd ~ && git log
         command cd ..; git log
+        cd lib >/dev/stdout; cd ..; git log
+        cd missing || exit --help; cd ..; git log
         cd lib; for i in 1 2; do cd ..; done; git log
         (git log
         git log )

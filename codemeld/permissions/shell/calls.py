@@ -137,6 +137,7 @@ def _wrapped(stage: Stage, identity: Identity, usage: Usage, call: Call) -> list
         prefix = " ".join([identity.name, *usage.subcommand])
         stage.absorb(found[0])
         stage.subjects = tuple(f"{prefix} {subject}" for subject in found[0].subjects)
+        stage.implied_by = found[0].implied_by and f"{prefix} {found[0].implied_by}"
         stage.known = found[0].known
         stage.concerns += [] if found[0].folder == stage.folder else ["changes its folder"]
     else:

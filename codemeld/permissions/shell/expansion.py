@@ -7,7 +7,8 @@ import re
 from codemeld.permissions.shell.nodes import QUOTED, Expansion, Word
 
 MAX_WORDS = 5000
-MAX_LISTED = 100_000  # names looked at for one glob
+MAX_LISTED = 100_000  # names looked at for the globs of one command
+_FOLDER_COST = 20
 _MAX_PATTERN = 1024
 
 _SPECIAL = re.compile(r"[{~*?[]")
@@ -20,6 +21,23 @@ class _Unknowable(Exception):
     pass
 
 
+class Folders:
+    """Lists folders for one command's globs, up to a limit."""
+
+    def __init__(self) -> None:
+        self._budget = MAX_LISTED
+
+    def names_in(self, folder: str) -> list[str]:
+        if self._budget < 0:
+            raise _Unknowable
+        try:
+            names = os.listdir(folder)
+        except OSError:
+            names = []
+        self._budget -= _FOLDER_COST + len(names)
+        return names
+
+
 def is_glob(word: Word) -> bool:
     return _WILDCARD.search(word.shape, 0, _MAX_PATTERN) is not None
 
@@ -28,7 +46,7 @@ def unknown(word: Word) -> Word:
     return Word(word.text, word.shape, (*word.expansions, Expansion("unclear", quoted=False)))
 
 
-def expand(word: Word, folder: str | None) -> list[Word]:
+def expand(word: Word, folder: str | None, folders: Folders) -> list[Word]:
     """The words that bash makes of one. Without a folder, a glob stays unknown."""
     if not _SPECIAL.search(word.shape):
         return [word]
@@ -37,7 +55,7 @@ def expand(word: Word, folder: str | None) -> list[Word]:
     try:
         if len(word.text) > _MAX_PATTERN:
             raise _Unknowable
-        words = [each for choice in _braces(word) for each in _glob(_tilde(choice), folder)]
+        words = [each for choice in _braces(word) for each in _glob(_tilde(choice), folder, folders)]
         if len(words) > MAX_WORDS:
             raise _Unknowable
     except _Unknowable:
@@ -81,12 +99,12 @@ def _tilde(word: Word) -> Word:
     return Word(home.text + word.text[1:], home.shape + word.shape[1:])
 
 
-def _glob(word: Word, folder: str | None) -> list[Word]:
+def _glob(word: Word, folder: str | None, folders: Folders) -> list[Word]:
     if not is_glob(word):
         return [word]
     if folder is None:
         raise _Unknowable
-    found, at, listed = [""], 0, 0
+    found, at = [""], 0
     for name in word.text.split("/"):
         slash, shape = "/" if at else "", word.shape[at : at + len(name)]
         at += len(name) + 1
@@ -96,15 +114,14 @@ def _glob(word: Word, folder: str | None) -> list[Word]:
         matches = _pattern(name, shape).match
         parents, found = found, []
         for parent in parents:
-            names = _listing(os.path.join(folder, parent + slash))
-            listed += len(names)
-            if listed > MAX_LISTED:
-                raise _Unknowable
+            names = folders.names_in(os.path.join(folder, parent + slash))
             found += [
                 parent + slash + each
                 for each in names
                 if matches(each) and (each[0] != "." or name[0] == ".")
             ]
+    if len(found) > MAX_WORDS:
+        raise _Unknowable
     return [Word.of(path) for path in sorted(found) if os.path.lexists(os.path.join(folder, path))] or [word]
 
 
@@ -121,10 +138,3 @@ def _pattern(name: str, shape: str) -> re.Pattern[str]:
     if name[0] == "." and pattern.match(".."):  # only newer shells leave the parent folder out
         raise _Unknowable
     return pattern
-
-
-def _listing(folder: str) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except OSError:
-        return []

@@ -8,7 +8,7 @@ from typing import Literal
 from codemeld.paths.rules import PathRules
 from codemeld.permissions.files import RESERVED
 from codemeld.permissions.shell import guards
-from codemeld.permissions.shell.expansion import expand
+from codemeld.permissions.shell.expansion import Folders, expand
 from codemeld.permissions.shell.nodes import Redirect, Unreadable, Word
 from codemeld.permissions.shell.stage import Stage
 
@@ -29,6 +29,10 @@ class NamedPaths:
         self.rules = rules
         self.confined = confined
         self._budget = MAX_PATHS
+        self._folders = Folders()
+
+    def expand(self, word: Word, folder: str | None) -> list[Word]:
+        return expand(word, None if self.confined else folder, self._folders)
 
     def argument(self, stage: Stage, text: str, folder: str | None) -> None:
         """A path may also be a part of an argument: `HEAD:path`, `key=@path`, or a pattern in quotes."""
@@ -37,8 +41,7 @@ class NamedPaths:
         for piece in dict.fromkeys((text, *re.split(r"[=:,@]", text))):
             self.path(stage, os.path.expanduser(piece), folder, "mentions")
             if "*" in piece or "?" in piece:
-                self._spend(100)
-                for match in expand(Word(piece, piece), folder):
+                for match in self.expand(Word(piece, piece), folder):
                     self.path(stage, match.text, folder, "mentions")
         in_revision = os.path.join(self.rules.root, text.rpartition(":")[2])  # starts at the repository's top
         if ":" in text and len(text) < _MAX_PATH and self.rules.blocked(os.path.normpath(in_revision)):
@@ -71,13 +74,12 @@ class NamedPaths:
             body = shlex.quote(redirect.target.text + "\n" * (operator == "<<<"))
             concerns = [] if is_input else ["opens another descriptor"]
             return Stage(f"{descriptor}<<< {body}", folder, read_only=is_input, concerns=concerns)
-        target, *others = expand(redirect.target, None if self.confined else folder)
+        target, *others = self.expand(redirect.target, folder)
         text, literal = target.text, not target.expansions and not others
-        if literal and text == "/dev/null" and is_input:
-            return Stage("", folder, read_only=True)
         is_output = text in ("1", "2") if operator == ">&" else text in _OUTPUTS and operator[0] != "<"
-        if literal and is_output and not is_input:
-            return None
+        if literal and (text == "/dev/null" or (is_output and not is_input)):
+            cannot_fail = text in ("1", "2", "/dev/null") and len(descriptor) < 2
+            return None if cannot_fail else Stage("", folder, read_only=True)
 
         reads = operator == "<" and is_input
         part = Stage(f"{descriptor}{operator} {shlex.quote(text)}", folder, read_only=reads)

@@ -33,7 +33,7 @@ ALWAYS = "always"
 _MAX_FLAG = 100
 _FLAG_FIELDS = (
     *("options", "values", "text", "message", "folder", "risky", "executes", "gives_script", "recursive"),
-    *("network", "deletes", "rewrites", "spared_by", "dry_run", "counted"),
+    *("network", "deletes", "rewrites", "spared_by", "dry_run", "counted", "pairs"),
 )
 _INHERITED = ("options", "values", "text", "message", "folder", "risky", "long_flags", "harmless")
 
@@ -56,6 +56,7 @@ class Program(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     spared_by: Flags = frozenset()
     dry_run: Flags = frozenset()
     counted: Flags = frozenset()
+    pairs: Flags = frozenset()
     harmless: str = ""
     risky_operand: str = ""
     operand_means: Trait | None = None

@@ -1,14 +1,17 @@
 """Whether a recursive search would read a blocked file."""
 
 import os
+import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from pathlib import Path
 
 from codemeld.paths.rules import PathRules
 from codemeld.permissions.shell.usage import Usage
 
 MAX_FOLDERS = 50_000
+_BEYOND_INDEX = frozenset({"--untracked", "--no-index", "--recurse-submodules"})
 _IGNORE_FILES = (".gitignore", ".ignore", ".rgignore")
 _SHOWS_HIDDEN = frozenset(
     {"--hidden", "-.", "-u", "--unrestricted", "--type-add", "--ignore-file", "--iglob"}
@@ -31,11 +34,30 @@ def blocked_in_search(name: str, usage: Usage, start: str, rules: PathRules) -> 
             if not selection.takes(path, is_folder):
                 continue
             if rules.blocked(path) or (is_link and rules.blocked(target)):
+                if name == "git" and not usage.may_have(_BEYOND_INDEX) and _untracked(path):
+                    continue
                 return f"would read {path}, which is blocked"
             if is_folder and target not in seen:
                 seen.add(target)
                 pending.append(target)
     return None
+
+
+def _untracked(path: str) -> bool:
+    """True only where git's index is of a kind that spells out every path, and lacks this one."""
+    for folder in Path(path).parents:
+        if (repository := folder / ".git").exists():
+            try:
+                index = (repository / "index").read_bytes()
+            except OSError:
+                return False
+            spelled_out = index[4:8] in (b"\0\0\0\2", b"\0\0\0\3") and not any(
+                repository.glob("sharedindex.*")
+            )
+            return spelled_out and not re.search(
+                re.escape(os.fsencode(os.path.relpath(path, folder))) + b"[/\0]", index
+            )
+    return False
 
 
 def _notable(folder: str, rules: PathRules) -> tuple[tuple[str, bool], ...]:
@@ -82,6 +104,8 @@ class _Selection:
                 self._not_files = self._not_folders = excluded if len(excluded) == len(self._globs) else []
             else:
                 self._skips_hidden = False
+        elif name == "git":
+            self.follows_links = False
         elif name == "grep":
             self.follows_links = usage.may_have(frozenset({"-R", "--dereference-recursive"}))
             included, excluded = values("--include"), values("--exclude")

@@ -14,6 +14,7 @@ class Stage(Struct):
     text: str  # alike however it was spelled
     folder: str | None  # resolved; none when it cannot be told
     subjects: tuple[str, ...] = ()  # a plain grant for each of them covers it
+    implied_by: str = ""  # a stronger subject, whose grant covers it too
     known: bool = True  # for a program that is not in the table, a plain grant is the wide one
     free: bool = False  # it needs no grant, unless there is a reason below
     read_only: bool = False

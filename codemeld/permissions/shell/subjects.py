@@ -23,6 +23,10 @@ def describe(stage: Stage, identity: Identity, usage: Usage, call: Call) -> None
     if usage.program.role in ("printer", "free"):
         return
     _check_paths(stage, identity.kind, usage, call)
+    if stage.folder != call.folder:  # some programs read their arguments before they change their folder
+        earlier = Stage("", call.folder, read_only=True)
+        _check_paths(earlier, identity.kind, usage, call)
+        stage.unknowns += earlier.unknowns
     operands, folder = [word.text for word in usage.operands], stage.folder or "/"
     if usage.program.discards_paths and (
         len(operands) > 1 or any(_is_path(each, folder) for each in operands)
@@ -47,32 +51,30 @@ def _name_subjects(stage: Stage, identity: Identity, usage: Usage, call: Call) -
     elif program.named and usage.operands:
         stage.subjects = (f"{subject} NAME",)
     elif usage.surely_has(program.dry_run):
-        stage.subjects = (f"{subject} --check",)
+        stage.subjects, stage.implied_by = (f"{subject} --check",), subject
     elif role in _PLAIN:
-        stage.subjects = (subject,)
+        stage.subjects, stage.implied_by = (subject,), f"{subject} NAME" if program.named else ""
         stage.read_only = role in _READ_ONLY and "/" not in identity.name and not stage.concerns
         no_files = all(word.text == "-" for word in usage.operands) and not _recurses(usage, call)
         stage.free = stage.read_only and (role in _FREE or (role == "filter" and no_files))
 
 
 def _check_paths(stage: Stage, kind: str, usage: Usage, call: Call) -> None:
-    program = usage.program
-    # Some programs read their arguments before they change their folder.
-    for folder in {stage.folder, call.folder if usage.essential == call.words[1:] else stage.folder}:
-        for word in usage.operands:
-            access: Access | None = None
-            if program.writes == "all" or (program.writes == "last" and word is usage.operands[-1]):
-                access = "writes"
-            elif program.writes or (program.role in ("viewer", "filter") and kind != "ls"):
-                access = None if usage.ambiguous and program.script else "reads"
-            if word.expansions:
-                continue
-            if access:
-                call.paths.path(stage, word.text, folder, access)
-            else:
-                call.paths.argument(stage, word.text, folder)
-        for text in usage.values:
-            call.paths.argument(stage, text, folder)
+    program, folder = usage.program, stage.folder
+    for word in usage.operands:
+        access: Access | None = None
+        if program.writes == "all" or (program.writes == "last" and word is usage.operands[-1]):
+            access = "writes"
+        elif program.writes or (program.role in ("viewer", "filter") and kind != "ls"):
+            access = None if usage.ambiguous and program.script else "reads"
+        if word.expansions:
+            continue
+        if access:
+            call.paths.path(stage, word.text, folder, access)
+        else:
+            call.paths.argument(stage, word.text, folder)
+    for text in usage.values:
+        call.paths.argument(stage, text, folder)
 
 
 def _is_path(text: str, folder: str) -> bool:

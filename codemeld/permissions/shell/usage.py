@@ -149,6 +149,8 @@ class Usage:
                     self._doubtful(value)
             else:
                 value = None
+            if flag in program.pairs and self._rest:
+                self._rest.popleft()
             self._note(flag, value.text if value else "", strict=strict, sure=sure)
             if not self._is_listed(flag):
                 sure, self._sure = False, attached is not None
@@ -215,7 +217,7 @@ class Usage:
                 self.concerns.append("names an address")
         if program.max_files is not None and len(self.operands) > program.max_files:
             self.concerns.append("writes its last argument")
-        if len(self.folders) > 1:
+        if len(self.folders) > 1 and self._key.partition(" ")[0] not in ("git", "make"):  # there they add up
             self.concerns.append("names its folder twice")
 
     def _find_traits(self) -> None:

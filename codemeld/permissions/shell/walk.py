@@ -10,7 +10,7 @@ from codemeld.paths.rules import PathRules
 from codemeld.permissions.shell import guards, nodes
 from codemeld.permissions.shell.call import NOT_LITERAL, Call, harmless, join, sets
 from codemeld.permissions.shell.calls import stages_of
-from codemeld.permissions.shell.expansion import expand, is_glob, unknown
+from codemeld.permissions.shell.expansion import is_glob, unknown
 from codemeld.permissions.shell.named_paths import NamedPaths
 from codemeld.permissions.shell.nodes import Node, Unreadable, Word
 from codemeld.permissions.shell.parser import MAX_COMMANDS, parse
@@ -24,6 +24,7 @@ _SCRIPT_DEPTH = 4  # what a nested script counts for, among the levels of nestin
 Places = set[Place]
 Outcome = tuple[Places, Places]  # where the shell may be after success, and after failure
 
+_EXIT = re.compile(r"exit(?: [0-9]{1,3}| \$\?)?")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*(?:\[.*\])?\+?=", re.ASCII)
 
 
@@ -168,6 +169,8 @@ class _Walk:
         assignments = list(takewhile(lambda word: _ASSIGNMENT.match(word.shape), command.words))
         written = command.words[len(assignments) :]
         words = [each for word in written for each in self._expand(word, folder)]
+        if len(words) > 1 and words[0].text in ("command", "builtin") and words[1].text in MOVES:
+            del words[0]
         name = words[0].text if words and not words[0].expansions else None
         risky = [word for word in assignments if not harmless(word)]
 
@@ -178,7 +181,7 @@ class _Walk:
             found, outcome = self._move(words, place, may_fail=bool(own))
         else:
             found = stages_of(self._call(command, words, written, place, folder, streams))
-            if name == "exit" and len(words) <= 2 and not own:
+            if _EXIT.fullmatch(join(words)) and not own:
                 outcome = set(), set()
         if words and risky:
             found = [self._with_variables(risky, words, found, folder)]
@@ -187,8 +190,8 @@ class _Walk:
         return outcome
 
     def _expand(self, word: Word, folder: str | None) -> list[Word]:
-        words = expand(word, None if self._paths.confined else folder)
-        self._words += len(words) + 20 * is_glob(word)
+        words = self._paths.expand(word, folder)
+        self._words += len(words)
         if self._words > MAX_WORDS:
             raise Unreadable(f"it holds over {MAX_WORDS} words")
         if self._written and is_glob(word):  # its matches may be others by the time it is expanded
@@ -300,7 +303,7 @@ class _Walk:
         # What is piped into an interpreter is its program, so an exact grant takes it in.
         if streams.feed and (stage.concerns or not stage.subjects or not stage.known):
             stage.varies |= not streams.simple_feed or any(
-                each.varies or each.unknowns for each in streams.feed
+                each.varies or each.unknowns or each.folder != stage.folder for each in streams.feed
             )
             stage.before += "".join(f"{each.text} | " for each in streams.feed)
         if stage.sets:
