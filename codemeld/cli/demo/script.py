@@ -1,0 +1,107 @@
+"""The demo's project, and what its stand-in for a model says. It goes by what the tools really return."""
+
+from collections.abc import Generator
+from typing import NamedTuple
+
+TASK = "Fix the failing tests"
+TESTS = "python3 -B -m unittest -q"
+
+PROJECT = {
+    "cart.py": '''\
+"""What a shopping cart costs, in cents."""
+
+FREE_SHIPPING_FROM = 5000
+SHIPPING = 499
+
+
+def subtotal(items):
+    return sum(price for price, quantity in items)
+
+
+def discounted(amount, percent):
+    return amount - amount * percent // 100
+
+
+def shipping(amount):
+    return 0 if amount > FREE_SHIPPING_FROM else SHIPPING
+
+
+def total(items, percent=0):
+    amount = discounted(subtotal(items), percent)
+    return amount + shipping(amount)
+''',
+    "test_cart.py": """\
+import unittest
+
+import cart
+
+
+class CartTest(unittest.TestCase):
+    def test_quantities_count(self):
+        self.assertEqual(cart.subtotal([(250, 4)]), 1000)
+
+    def test_shipping_is_free_from_fifty(self):
+        self.assertEqual(cart.shipping(5000), 0)
+
+    def test_discount(self):
+        self.assertEqual(cart.total([(1000, 1)], percent=10), 1399)
+""",
+}
+
+PLAN = """\
+## Fix the cart
+
+1. In `subtotal`, multiply each price by its quantity.
+2. In `shipping`, use `>=`, so that exactly $50 ships free.
+3. Run the tests again.
+"""
+
+FIXES = [("sum(price for", "sum(price * quantity for"), ("amount > FREE", "amount >= FREE")]
+
+AGAIN = "For another go, run `codemeld demo` again."
+OVER = f"I am only a script, and I have no more lines. {AGAIN}"
+
+
+class Reply(NamedTuple):
+    text: str
+    calls: list[tuple[str, dict[str, object]]] = []
+
+
+def replies() -> Generator[Reply, list[str], Reply]:
+    """Is sent the results of each reply's calls."""
+    yield Reply(
+        "We are in **Plan**, where I can look but change nothing. First, the code and its tests.",
+        [("read_file", {"path": "cart.py"}), ("bash", {"command": TESTS})],
+    )
+    (wrote,) = yield Reply(
+        "To show you the sandbox, I will now try to write a file anyway.",
+        [("bash", {"command": "echo hello > note.txt"})],
+    )
+    (verdict,) = yield Reply(f"{_about(wrote)} Here is my plan.", [("submit_plan", {"plan": PLAN})])
+    while verdict.startswith("The user sent the plan back"):
+        (verdict,) = yield Reply(
+            "A real model would revise it now. A script cannot, so here it is again.",
+            [("submit_plan", {"plan": PLAN})],
+        )
+    if not verdict.startswith(("The user approved", "This is not plan mode")):
+        return Reply(f"The plan was not approved, so I changed nothing. {AGAIN}")
+    yield Reply(
+        "Both fixes go in one proposal.",
+        [("edit_file", {"path": "cart.py", "old_text": old, "new_text": new}) for old, new in FIXES],
+    )
+    (tests,) = yield Reply("Now the tests again.", [("bash", {"command": TESTS})])
+    if "\nOK" not in tests:
+        outcome = "The tests still fail" if "FAILED" in tests else "The tests did not run"
+        return Reply(f"{outcome}, and a script cannot think of another way. {AGAIN}")
+    return Reply(
+        "All three tests pass: `subtotal` ignored quantities, and `shipping` was off by one cent.\n\n"
+        "That ends the script. Try `/diff`, `/undo` or `/help`, and leave with `/exit`."
+    )
+
+
+def _about(result: str) -> str:
+    if result.startswith("Refused"):
+        return "codemeld refused to run that. `codemeld doctor` shows whether this machine has a sandbox."
+    if "Read-only file system" in result or "Permission denied" in result:
+        return "The kernel refused the write."
+    return "That did not run in Plan's sandbox, so it shows nothing."

@@ -1,0 +1,262 @@
+"""One chat with the server: what the user sends, what comes back, and which question is in front."""
+
+import asyncio
+import re
+import time
+from collections import deque
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+import msgspec
+
+from codemeld import __version__
+from codemeld.errors import Failure, UsageError, explain
+from codemeld.protocol import events, messages
+from codemeld.protocol.asks import Choice
+from codemeld.protocol.values import Mode
+from codemeld.terminal import commands, highlight
+from codemeld.terminal.connection import Connection, Gone
+from codemeld.terminal.dialogs import Dialog
+from codemeld.terminal.hunk_review import HunkReview
+from codemeld.terminal.launch import Launcher
+from codemeld.terminal.plan_review import PlanReview
+from codemeld.terminal.text import BOLD, DIM, clip
+from codemeld.terminal.transcript import Transcript
+from codemeld.terminal.view import Question, View
+
+CHAT = "terminal"
+REPLAYED_EVENTS = 300
+SLICE = 500  # characters of a reply that are drawn before keys are looked at again
+LONG_TURN_S = 30  # the user has probably looked away
+
+_COMMAND = re.compile(r"/[\w:.-]+(\s|$)")
+_DIALOGS: dict[str, type[Dialog]] = {"review": HunkReview, "plan": PlanReview}
+_RESTART = Choice("restart", "Start it again, and resume", "r")
+
+
+class Client:
+    def __init__(self, launcher: Launcher, view: Callable[["Client"], View]) -> None:
+        self._launcher = launcher
+        self._connection = Connection(launcher.process)
+        self.transcript = Transcript(lambda: self.view.width())
+        self.status: events.Status | None = None
+        self.attachments: list[messages.Attachment] = []  # go with the next prompt
+        self.saved = False  # whether the session has anything to resume
+        self.after_notice: Callable[[], None] | None = None
+        self._began: float | None = None
+        self._took: float | None = None
+        self._replay: deque[events.Event] | None = None
+        self._resets = 0
+        self._dialogs: dict[int, Dialog] = {}
+        self._front: tuple[int, asyncio.Task[None]] | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._leaving = asyncio.Event()
+        self.view = view(self)
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.status and self.status.busy)
+
+    @property
+    def elapsed(self) -> float | None:
+        """Of this turn, or else of the last."""
+        return self._took if self._began is None else time.monotonic() - self._began
+
+    @property
+    def waiting(self) -> int:
+        return len(self._dialogs)
+
+    async def run(self, opening: messages.OpenParams, *, first: str = "", welcome: str = "") -> None:
+        """Raises UsageError if the chat cannot be opened. `first` is sent once it is."""
+        heading = [(BOLD, "codemeld"), (DIM, f" {__version__} · {self._launcher.root}")]
+        self.transcript.put([clip(heading, self.view.width())])
+        if welcome:
+            self.transcript.say(welcome)
+        parts = [self._serve(opening, first), self.view.run(), self._leaving.wait()]
+        tasks: list[asyncio.Task[Any]] = [asyncio.create_task(part) for part in parts]
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        self.transcript.settle()
+        for task in (*tasks, *self._tasks):
+            task.cancel()
+        await asyncio.gather(*tasks, *self._tasks, return_exceptions=True)
+        for task in done:
+            task.result()
+
+    def submit(self, text: str) -> None:
+        text = text.strip("\n")
+        command = _COMMAND.match(text.lstrip())
+        if command or text.startswith("!"):
+            self.transcript.echo(text)
+        self.start(commands.run(self, text) or self.prompt(text, attach=not command))
+
+    async def prompt(self, text: str, *, attach: bool = False) -> None:
+        attachments = list(self.attachments) if attach else []
+        await self.request("prompt", messages.PromptParams(CHAT, text, attachments))
+        del self.attachments[: len(attachments)]
+
+    async def complete(self, draft: str) -> messages.Completions:
+        try:
+            result = await self.request("complete", messages.CompleteParams(CHAT, draft))
+        except Failure:
+            return messages.Completions("", [])
+        return commands.completed(draft, msgspec.convert(result, messages.Completions))
+
+    def interrupt(self) -> None:
+        self.start(self.request("cancel", messages.ChatParams(CHAT)))
+
+    def next_mode(self) -> None:
+        async def switch(mode: Mode) -> None:
+            try:
+                await self.request("configure", messages.ConfigureParams(CHAT, mode))
+            except Failure:  # there is no Auto edits here, so the cycle goes on to Plan
+                await self.request("configure", messages.ConfigureParams(CHAT, Mode.PLAN))
+                raise
+
+        if self.status:
+            modes = list(Mode)
+            self.status.mode = modes[(modes.index(self.status.mode) + 1) % len(modes)]
+            self.start(switch(self.status.mode))
+
+    def leave(self) -> None:
+        self._leaving.set()
+
+    async def request(self, name: str, params: object) -> Any:
+        return await self._connection.request(f"codemeld/{name}", params)
+
+    def start(self, work: Coroutine[Any, Any, object]) -> "asyncio.Task[None]":
+        """On the side. If it fails, the user is told."""
+
+        async def reporting() -> None:
+            try:
+                await work
+            except (Failure, OSError) as error:
+                self.transcript.say(explain(error), "error")
+            self.view.refresh()
+
+        task = asyncio.create_task(reporting())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        task.add_done_callback(lambda _: work.close())  # in case it was cancelled before it began
+        return task
+
+    async def _serve(self, opening: messages.OpenParams, first: str) -> None:
+        while True:
+            listening = asyncio.create_task(self._connection.listen(self._handle))
+            try:
+                await self._open(opening, first)
+                why = await listening
+            except Gone:
+                why = await listening
+            finally:
+                listening.cancel()
+                await asyncio.wait([listening])
+            if not await self._offer_restart(why):
+                raise Failure("The server stopped.")
+            if status := self.status:
+                session = status.session if self.saved else None
+                opening = messages.OpenParams(CHAT, session, mode=status.mode, model=status.model)
+            first = ""
+            self._launcher.start()
+            self._connection = Connection(self._launcher.process)
+
+    async def _open(self, opening: messages.OpenParams, first: str) -> None:
+        """Both requests leave at once, so that whatever the user sends meanwhile comes after them."""
+        hello = {"rootUri": self._launcher.root.as_uri(), "capabilities": {}}
+        send = self._connection.request
+        replies = send("initialize", hello), send("codemeld/open", opening)
+        initialized, opened = await asyncio.gather(*replies, return_exceptions=True)
+        for reply in (initialized, opened):
+            if isinstance(reply, BaseException):
+                raise reply if isinstance(reply, Gone) else UsageError(str(reply))
+        assert isinstance(initialized, dict)
+        settings = initialized["capabilities"]["experimental"]["codemeld"]["terminal"]
+        try:
+            self.view.configure(settings.get("editing", "emacs"), settings.get("keys", {}))
+        except UsageError as error:
+            self.transcript.say(f"{error} The usual keys hold until that is fixed.", "warning")
+        self.start(asyncio.to_thread(highlight.warm_up))
+        if first:
+            self.start(self.prompt(first))
+
+    async def _offer_restart(self, why: str) -> bool:
+        self._dialogs.clear()
+        self._bring_to_front()
+        self._began = self._replay = None
+        if self.status:
+            self.status.busy, self.status.jobs = False, 0
+        self.transcript.settle()
+        self.transcript.say(why, "error")
+        self.view.ring()
+        question = Question("Go on?", choices=[_RESTART, Choice("quit", "Quit", "q")], uninvited=True)
+        return await self.view.choose(question) is _RESTART
+
+    async def _handle(self, event: events.Event) -> None:
+        match event:
+            case events.Reset():
+                self._replay, self.saved = deque(maxlen=REPLAYED_EVENTS), False
+            case events.Stored() if self._replay is not None:
+                self._replay.append(event)
+                return
+            case events.Status():
+                self.status = event
+                if self._replay is not None:
+                    self._show_replay(self._replay, event)
+            case events.TextDelta() | events.ReasoningDelta():
+                for start in range(0, len(event.text), SLICE):
+                    piece = type(event)(event.text[start : start + SLICE], agent=event.agent)
+                    self.transcript.add(piece)
+                    self.view.refresh()
+                    await asyncio.sleep(0)
+            case events.Ask():
+                self._dialogs[event.id] = _DIALOGS.get(event.kind, Dialog)(event, self.view, self.transcript)
+                self._bring_to_front()
+                if not event.solicited:
+                    self.view.ring()
+            case events.AskClosed():
+                self._dialogs.pop(event.id, None)
+                self._bring_to_front()
+            case events.Exit():
+                self.leave()
+            case _:
+                self._show(event)
+        self.view.refresh()
+
+    def _show(self, event: events.Event) -> None:
+        self.transcript.add(event)
+        if isinstance(event, events.Prompted):
+            self.saved, self._began = True, self._began or time.monotonic()
+        elif isinstance(event, events.TurnEnded):
+            self._took, self._began = self.elapsed, None
+            if event.reason != "cancelled" and (self._took or 0) > LONG_TURN_S:
+                self.view.ring()
+        elif isinstance(event, events.Notice) and self.after_notice:
+            self.after_notice()
+            self.after_notice = None
+
+    def _show_replay(self, stored: deque[events.Event], status: events.Status) -> None:
+        self.transcript.forget()
+        self._replay, self._took, self.saved = None, None, bool(stored)
+        if stored or self._resets:
+            self.transcript.divide(status.title or "New session")
+        self._resets += 1
+        if stored and not isinstance(stored[0], events.Started):
+            self.transcript.aside(f"For what came before: codemeld sessions show {status.session}")
+        for event in stored:
+            self.transcript.add(event)
+        self.transcript.settle()
+
+    def _bring_to_front(self) -> None:
+        """The latest ask that the user's own command brought up, or else the oldest."""
+        solicited = [id for id, dialog in self._dialogs.items() if dialog.ask.solicited]
+        id = solicited[-1] if solicited else next(iter(self._dialogs), None)
+        if self._front and self._front[0] != id:
+            self._front[1].cancel()
+            self._front = None
+        if id is not None and not self._front:
+            self._front = id, self.start(self._answer(id, self._dialogs[id]))
+
+    async def _answer(self, id: int, dialog: Dialog) -> None:
+        answer = await dialog.answer()
+        await self.request(
+            "answer", messages.AnswerParams(chat=CHAT, id=id, **msgspec.structs.asdict(answer))
+        )

@@ -1,0 +1,83 @@
+"""The few commands that need this terminal. All others are the server's."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Any
+
+from codemeld.errors import Failure
+from codemeld.protocol.asks import Choice
+from codemeld.protocol.display import one_line, table
+from codemeld.protocol.messages import Attachment, Completion, Completions
+from codemeld.terminal import programs
+from codemeld.terminal.transcript import place
+from codemeld.terminal.view import Question
+
+if TYPE_CHECKING:
+    from codemeld.terminal.client import Client
+
+
+def run(client: Client, text: str) -> Coroutine[Any, Any, None] | None:
+    """None if the text is for the server."""
+    name = text.strip().lower()
+    if text.startswith("!"):
+        return _shell(client, text[1:].strip())
+    if name == "/help":
+        return _help(client)
+    return _OWN[name][1](client) if name in _OWN else None
+
+
+def completed(draft: str, found: Completions) -> Completions:
+    if not re.fullmatch(r"/\w*", draft):
+        return found
+    typed = draft.lower()
+    own = [Completion(name, summary) for name, (summary, _) in _OWN.items() if name.startswith(typed)]
+    items = sorted([*found.items, *own], key=lambda item: (not item.text.startswith(typed), item.text))
+    return Completions(draft, items)
+
+
+async def _help(client: Client) -> None:
+    rows = [(name, summary) for name, (summary, _) in _OWN.items()]
+    rows += [("!COMMAND", "run it yourself; its output goes with your next prompt"), *client.view.keys()]
+    client.after_notice = lambda: client.transcript.say(table(rows))
+    await client.prompt("/help")
+
+
+async def _shell(client: Client, command: str) -> None:
+    if not command:
+        raise Failure("Put a command after the !, as in: !git status")
+    output, status = await programs.shell(client.view, command)
+    ending = f"[exit status {status}]" * bool(status)
+    label = one_line(f"$ {command}", 60)
+    client.attachments.append(Attachment("output", text=f"$ {command}\n{output}{ending}", label=label))
+    client.transcript.aside(f"{ending} The output goes with your next prompt.".lstrip())
+
+
+async def _copy(client: Client) -> None:
+    if not client.transcript.answer:
+        raise Failure("There is no answer to copy yet.")
+    copied = await asyncio.to_thread(programs.copy, client.transcript.answer)
+    client.transcript.say(
+        "Copied the last answer." if copied else "Asked your terminal to copy the last answer."
+    )
+
+
+async def _output(client: Client) -> None:
+    client.transcript.expand()
+
+
+async def _problems(client: Client) -> None:
+    if not (problems := client.transcript.problems):
+        raise Failure("No command has reported a problem.")
+    choices = [Choice(str(index), place(each), detail=each.message) for index, each in enumerate(problems)]
+    if choice := await client.view.pick(Question("Open which problem?", choices=choices)):
+        await programs.visit(client.view, problems[int(choice.id)])
+
+
+_OWN = {
+    "/copy": ("copy the last answer", _copy),
+    "/output": ("show the latest call in full; again for the one before", _output),
+    "/problems": ("open a place that a command complained about", _problems),
+}

@@ -1,0 +1,216 @@
+"""What each key does.
+
+A prompt that comes uninvited never takes a keystroke: every letter goes to the draft. A choice's letter
+is taken back out, and answers, only if it began the draft, came after the prompt could be read, and no
+other key follows it. So "stop that" steers the turn, and never means "s: allow for this session".
+"""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING
+
+from prompt_toolkit.filters import Condition, Filter, emacs_mode, is_searching, vi_insert_mode
+from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.keys import Keys as Key
+from prompt_toolkit.search import SearchDirection, start_search
+
+from codemeld.terminal import keymap, programs
+from codemeld.terminal.panels import Keyed, Panel
+
+if TYPE_CHECKING:
+    from codemeld.terminal.screen import Screen
+
+LONE_KEY_S = 0.3  # a letter that nothing follows for this long is not the start of a word
+PAUSE_S = 0.7
+
+# Shift+enter, from the terminals that can tell it from enter.
+ANSI_SEQUENCES.update(dict.fromkeys(("\x1b[13;2u", "\x1b[27;2;13~"), Key.ControlJ))
+
+
+class Keys:
+    def __init__(self, screen: Screen) -> None:
+        self._screen, self._client, self._draft = screen, screen.client, screen.draft
+        self.answering = False  # the user has turned from their draft to the prompt
+        self._pressed_at = 0.0
+        self._typing = False  # the last key went to the draft
+        self._held: Callable[[], None] | None = None  # settles the letter that was just typed
+        self._was_held: Callable[[], None] | None = None
+        self._tip = ""
+        self.rebind({})
+
+    @property
+    def mid_sentence(self) -> bool:
+        return (
+            bool(self._draft.buffer.text) and self._typing and time.monotonic() - self._pressed_at < PAUSE_S
+        )
+
+    def name(self, action: str) -> str:
+        return next(iter(self._spellings[action]), "(no key)")
+
+    def described(self) -> list[tuple[str, str]]:
+        return [(", ".join(keys), keymap.ACTIONS[name][1]) for name, keys in self._spellings.items() if keys]
+
+    def hint(self, panel: Panel) -> str:
+        if not panel.question.uninvited or not isinstance(panel, Keyed):
+            return ""
+        if not panel.armed:
+            return " "
+        if self._listening() or self._held:
+            return (
+                "Press a key, or ↑↓ and enter" + f" · {self.name('interrupt')} interrupts" * self._client.busy
+            )
+        return f"Your draft is kept. Press {self.name('answer')} to answer."
+
+    def pressed(self) -> None:
+        """Before each key's handler."""
+        self._pressed_at, self._typing = time.monotonic(), not self._screen.modal
+        self._was_held, self._held = self._held, None
+        self._tip, self._screen.tip = self._screen.tip, ""
+        if self._was_held:
+            self.answering = False
+
+    def rebind(self, own: Mapping[str, str]) -> None:
+        self._spellings, self.bindings = keymap.spellings(own), KeyBindings()
+        screen, draft, client = self._screen, self._draft, self._client
+        modal = Condition(lambda: screen.modal)
+        drafting = ~modal & ~is_searching
+        menu = Condition(lambda: draft.menu is not None) & drafting
+        listening = Condition(self._listening) & drafting & ~menu
+        waiting = Condition(lambda: isinstance(screen.panel, Keyed) and screen.panel.armed)
+        empty = Condition(lambda: not draft.buffer.text)
+        # In vi's insert mode, escape first leaves it.
+        escapes = ~vi_insert_mode | empty | Condition(lambda: "esc" not in self.name("interrupt"))
+
+        self._bind("backspace", draft.backspace, drafting & ~empty & (emacs_mode | vi_insert_mode))
+        self._bind("tab", draft.suggest, drafting)
+        self._bind("ctrl+z", lambda: screen.app.suspend_to_background(), ~is_searching)
+        self.bindings.add(Key.BracketedPaste, filter=~is_searching)(self._paste)
+        actions: dict[str, tuple[Callable[[], object], Filter]] = {
+            "send": (self._send, drafting),
+            "newline": (lambda: draft.buffer.insert_text("\n"), drafting),
+            "interrupt": (client.interrupt, drafting & escapes & Condition(lambda: client.busy)),
+            "mode": (client.next_mode, drafting),
+            "answer": (self._turn_to_prompt, drafting & waiting),
+            "editor": (lambda: client.start(self._edit()), drafting),
+            "search": (lambda: start_search(direction=SearchDirection.BACKWARD), drafting),
+            "expand": (client.transcript.expand, drafting),
+            "clear": (self._clear, drafting),
+            "exit": (client.leave, drafting & empty),
+        }
+        for action, keys in self._spellings.items():
+            for spelled in keys:
+                self._bind(spelled, *actions[action])
+
+        # Later bindings win.
+        selected = Condition(lambda: isinstance(screen.panel, Keyed) and screen.panel.selected is not None)
+        self._bind("enter", self._enter, modal | (listening & selected))
+        self._bind("enter", self._settle_now, drafting & Condition(lambda: self._held is not None))
+        self._bind("tab", draft.accept, menu)
+        self._bind("esc", draft.close_menu, menu)
+        self._bind("esc", self._turn_to_prompt, drafting & Condition(lambda: self.answering))
+        for spelled in ("esc", "ctrl+c"):
+            self._bind(spelled, self._back_out, modal)
+        for spelled, step in (("up", -1), ("ctrl+p", -1), ("down", 1), ("ctrl+n", 1)):
+            self._bind(spelled, partial(draft.move, step), menu)
+            self._bind(spelled, partial(self._move, step), modal | (listening & waiting))
+        letter = Condition(lambda: len(screen.app.key_processor.key_buffer[-1].key) == 1)
+        keyed = Condition(lambda: isinstance(screen.panel, Keyed))
+        self.bindings.add(Key.Any, filter=keyed & (modal | listening) & letter, eager=True)(self._letter)
+
+    def _bind(self, spelled: str, action: Callable[[], object], when: Filter) -> None:
+        def handle(_: KeyPressEvent) -> None:
+            action()
+
+        # Escape with nothing behind it is not the start of an alt chord, so it need not wait for one.
+        keys, alone = (
+            keymap.sequence(spelled),
+            Condition(lambda: not self._screen.app.key_processor.input_queue),
+        )
+        self.bindings.add(*keys, filter=when, eager=alone if keys == ("escape",) else False)(handle)
+
+    def _listening(self) -> bool:
+        return isinstance(self._screen.panel, Keyed) and (self.answering or not self._draft.buffer.text)
+
+    def _letter(self, event: KeyPressEvent) -> None:
+        panel, buffer = self._screen.panel, self._draft.buffer
+        assert isinstance(panel, Keyed)
+        choice = panel.keyed(event.data.lower())
+        if self._screen.modal:
+            if choice:
+                panel.finish(choice)
+            return
+        buffer.insert_text(event.data)
+        if not choice or self._was_held:
+            self.answering, panel.selected = False, None
+            return
+        readable = panel.armed
+
+        def settle() -> None:
+            buffer.delete_before_cursor()
+            if readable:
+                self._typing = False
+                panel.finish(choice)
+
+        def unless_followed() -> None:
+            if self._held is settle:
+                self._held = None
+                settle()
+
+        self._held = settle
+        asyncio.get_running_loop().call_later(LONE_KEY_S, unless_followed)
+
+    def _settle_now(self) -> None:
+        if self._was_held:
+            self._was_held()
+
+    def _turn_to_prompt(self) -> None:
+        self.answering = not self.answering and bool(self._draft.buffer.text)
+
+    def _move(self, step: int) -> None:
+        if self._screen.panel:
+            self._screen.panel.move(step)
+
+    def _enter(self) -> None:
+        self._typing = False
+        if self._screen.panel:
+            self._screen.panel.enter()
+
+    def _back_out(self) -> None:
+        if self._screen.panel:
+            self._screen.panel.finish(None)
+
+    def _paste(self, event: KeyPressEvent) -> None:
+        if not self._screen.modal:
+            self.answering = False
+            self._draft.paste(event.data)
+        elif self._screen.panel and self._screen.panel.has_field:
+            self._screen.field.insert_text(" ".join(event.data.strip().splitlines()))
+
+    def _send(self) -> None:
+        buffer = self._draft.buffer
+        if self.answering:
+            return
+        if buffer.document.text_before_cursor.endswith("\\"):
+            buffer.delete_before_cursor()
+            buffer.insert_text("\n")
+        elif buffer.text.strip() and self._draft.ready():
+            self._client.submit(self._draft.take())
+            self._screen.app.vi_state.reset()
+
+    def _clear(self) -> None:
+        if self._draft.buffer.text:
+            self._draft.take(sent=False)
+        elif self._tip:
+            self._client.leave()
+        else:
+            self._screen.tip = f"Press {self.name('clear')} again to leave."
+            if self._client.busy:
+                self._client.interrupt()
+
+    async def _edit(self) -> None:
+        self._draft.replace((await programs.edit(self._screen, self._draft.text, ".md")).removesuffix("\n"))

@@ -1,0 +1,48 @@
+"""Putting the client and a view together."""
+
+import asyncio
+import gc
+import os
+import signal
+from pathlib import Path
+
+from codemeld.protocol.messages import OpenParams
+from codemeld.protocol.values import Mode
+from codemeld.terminal.client import CHAT, Client
+from codemeld.terminal.history import PromptHistory
+from codemeld.terminal.launch import Launcher
+from codemeld.terminal.screen import Screen
+from codemeld.terminal.view import View
+
+
+def chat(
+    launcher: Launcher,
+    history: Path,
+    *,
+    resume: str | None = None,
+    latest: bool = False,
+    mode: str | None = None,
+    model: str | None = None,
+    welcome: str = "",
+    draft: str = "",
+) -> str | None:
+    """Returns the session that could be resumed. An empty `resume` offers a choice."""
+
+    def view(client: Client) -> View:
+        if os.environ.get("TERM", "").lower() in ("dumb", "unknown"):
+            from codemeld.terminal.lines import Lines
+
+            return Lines(client)
+        return Screen(client, PromptHistory(history, launcher.root), draft)
+
+    async def run() -> str | None:
+        client = Client(launcher, view)
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, client.leave)
+        opening = OpenParams(CHAT, resume or None, latest, Mode(mode) if mode else None, model)
+        await client.run(opening, first="/resume" * (resume == ""), welcome=welcome)
+        return client.status.session if client.status and client.saved else None
+
+    gc.freeze()
+    gc.enable()
+    return asyncio.run(run())
