@@ -2,12 +2,12 @@
 
 import asyncio
 import random
-from collections.abc import AsyncIterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from codemeld.providers import json_text
-from codemeld.providers.conversation import Listener, ProviderError, Request
+from codemeld.providers.conversation import Listener, ProviderError, Reply, Request
 from codemeld.providers.refusals import Interrupted, Refusal, described
 from codemeld.providers.sse import EventParser
 from codemeld.providers.wires.base import NO_EFFORT, NO_IMAGES, Reader, Wire
@@ -27,14 +27,16 @@ _NOTICEABLE = {
 
 async def exchange(
     http: "Http", wire: Wire, request: Request, listener: Listener, secrets: frozenset[str]
-) -> Reader:
+) -> Reply:
     url = wire.provider.url(wire.path)
     headers = {"content-type": "application/json", "accept": "text/event-stream", **wire.provider.headers()}
     attempt, proven = 1, set(wire.quirks)
     while True:
         try:
             async with http.stream(url, headers, wire.body(request)) as chunks:
-                return await _read(chunks, wire.reader(), listener)
+                reader = await _read(chunks, wire.reader(), listener)
+            with _understood():
+                return wire.reply(request.model, reader)
         except (Refusal, Interrupted) as error:
             refusal = error if isinstance(error, Refusal) else None
             if refusal and (change := wire.adapt(refusal)):
@@ -65,7 +67,7 @@ async def _read(chunks: AsyncIterator[bytes], reader: Reader, listener: Listener
             if not any_event:
                 beginning += chunk[: 20_000 - len(beginning)]
             _take(events, reader)
-            reader.show(listener)
+            _show(reader, listener)
             if reader.ended:
                 await _drain(chunks)
                 break
@@ -79,21 +81,37 @@ async def _read(chunks: AsyncIterator[bytes], reader: Reader, listener: Listener
             raise
     if not reader.complete:
         raise Interrupted("the reply broke off before its end")
-    reader.show(listener, last=True)
+    _show(reader, listener, last=True)
     return reader
 
 
 def _take(events: list[bytes], reader: Reader) -> None:
-    for event in events:
-        if event == b"[DONE]":
-            reader.done()
-        else:
-            try:
+    with _understood():
+        for event in events:
+            if event == b"[DONE]":
+                reader.done()
+            else:
                 reader.read(json_text.decode(event))
-            except (ValueError, TypeError, LookupError, AttributeError, OverflowError):
-                raise Interrupted("a part of the reply could not be read") from None
-        if reader.ended:
-            return
+            if reader.ended:
+                return
+
+
+def _show(reader: Reader, listener: Listener, *, last: bool = False) -> None:
+    with _understood():
+        reasoning, text = reader.reasoning.take(last=last), reader.text.take(last=last)
+    if reasoning:
+        listener.reasoning(reasoning)
+    if text:
+        listener.text(text)
+
+
+@contextmanager
+def _understood() -> Iterator[None]:
+    """The readers take a stream's shape on trust, so this is where a wrong one ends up."""
+    try:
+        yield
+    except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
+        raise Interrupted("a part of the reply could not be read") from None
 
 
 async def _drain(chunks: AsyncIterator[bytes]) -> None:

@@ -97,13 +97,14 @@ class Providers:
 
     async def complete(self, request: Request, listener: Listener) -> Reply:
         name, _, model_id = self.check(request.model).partition("/")
+        request = replace(request, effort=(request.effort or "").strip().lower() or None)
         wire = self._wire(self.all()[name], model_id, request)
         try:
             provider = await self._routed(await self._authorized(self.all()[name]), model_id)
             for may_renew in (name == CHATGPT, False):
                 wire.provider = provider
                 try:
-                    reader = await exchange(self.http, wire, request, listener, self.secrets())
+                    reply = await exchange(self.http, wire, request, listener, self.secrets())
                     break
                 except Refusal as refusal:
                     if refusal.status != 401 or not may_renew:
@@ -111,9 +112,6 @@ class Providers:
                     provider = await self._authorized(provider, refused=provider.api_key)
         except ProviderError as error:
             raise self._failure(error, wire) from None
-        reply = wire.reply(request.model, reader)
-        if (usage := reply.usage) and usage.cost is None and (price := self.model(request.model).price):
-            usage.cost = price.of(usage, reader.cache_written)
         if fault := _server_fault(provider, request, reply):
             listener.warn(fault)
         return reply
@@ -230,10 +228,11 @@ class Providers:
         target = request.model, provider.base_url, provider.api, request.effort or ""
         quirks = self._quirks.setdefault(target, set())
         wire = next((w for w in self._wires if w.quirks is quirks and w.continues(request.messages)), None)
+        model = self.model(f"{provider.name}/{model_id}")
         if wire:
             self._wires.remove(wire)
+            wire.model = replace(wire.model, price=model.price)  # the rest would change the prefix
         else:
-            model = self.model(f"{provider.name}/{model_id}")
             wire = WIRES[provider.api](provider, model, request.effort, quirks)
         self._wires = [wire, *self._wires[: CONVERSATIONS_KEPT - 1]]
         return wire

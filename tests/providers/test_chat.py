@@ -96,8 +96,9 @@ async def test_chunks_without_content_are_skipped(bench):
 
 async def test_done_ends_a_reply_without_a_finish_reason_unless_a_call_is_open(bench):
     assert (await reply_to(bench, chunk(content="Hi"), finish=None)).text == "Hi"
-    with pytest.raises(ProviderError, match="broke off"):
-        await reply_to(bench, piece("f", '{"n"', id="a"), finish=None)
+    for chunks in ([piece("f", '{"n"', id="a")], []):
+        with pytest.raises(ProviderError, match="broke off"):
+            await reply_to(bench, *chunks, finish=None)
 
 
 async def test_a_refusal_is_text_and_a_filter_cuts_short(bench):

@@ -4,13 +4,16 @@ import asyncio
 import json
 from itertools import pairwise
 
+import msgspec
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from codemeld.protocol.values import Image, ToolCall, Usage
 from codemeld.providers import exchange, http
 from codemeld.providers.conversation import ContextOverflow, ProviderError, Reply, ToolResult, UserMessage
 from tests.providers.formats import FORMATS, USAGE, Mismatch
-from tests.support.remote import Plain, Stream, error
+from tests.support.remote import Plain, Stream, error, event
 
 CALLS = [("call_a", "read_file", '{"path": "naïve 🙂.txt"}'), ("call_b", "read_file", '{"path": "b"}')]
 EVERYTHING = {"text": ["Two ", "files\u2028é", "🙂"], "reasoning": "Let me think.", "calls": CALLS}
@@ -269,3 +272,30 @@ async def test_nonsense_in_a_stream_is_an_error(bench, wire, nonsense):
     bench.remote.on(wire.path, Stream([b"data: %b\n\n" % nonsense]))
     with pytest.raises(ProviderError):
         await bench.ask()
+
+
+def places(value):
+    """Every container in a JSON value, with each of its keys."""
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key
+        yield from places(value[key])
+
+
+@settings(max_examples=150)
+@given(data=st.data())
+async def test_any_field_of_any_event_may_hold_anything(bench, wire, monkeypatch, data):
+    """The outcome is an error, or a reply that can be stored and sent back."""
+    monkeypatch.setattr(exchange, "ATTEMPTS", 1)
+    pieces = [piece.partition(b"data: ")[2] for piece in wire.events(**EVERYTHING)]
+    events = [json.loads(piece) for piece in pieces if b"[DONE]" not in piece]
+    holder, key = data.draw(st.sampled_from(list(places(events))))
+    holder[key] = data.draw(
+        st.sampled_from([None, True, -1, 1e999, 10**30, "", "\ud800", [], [1], {}, {"a": 1}])
+    )
+    bench.remote.on(wire.path, Stream([*map(event, events)]), says(wire))
+    try:
+        reply = await bench.ask(first := UserMessage("Go"))
+    except ProviderError:
+        return
+    stored = msgspec.json.decode(msgspec.json.encode(reply), type=Reply)
+    await bench.ask(first, stored, *results(stored))

@@ -29,8 +29,8 @@ class AnthropicReader(Reader):
                 self._read_pieces(event["index"], event["delta"])
             case "content_block_start":
                 block = self._blocks[event["index"]] = event["content_block"]
-                if stream := {"text": self.text, "thinking": self.reasoning}.get(block["type"]):
-                    stream.new_paragraph()
+                if block["type"] in ("text", "thinking"):
+                    (self.text if block["type"] == "text" else self.reasoning).new_paragraph()
                 self._read_pieces(event["index"], block)
             case "message_start":
                 self._read_usage(event["message"].get("usage"))

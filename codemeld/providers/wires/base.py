@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from codemeld.protocol.values import Image, ToolCall, Usage
 from codemeld.providers import json_text
 from codemeld.providers.catalog import Provider
-from codemeld.providers.conversation import Listener, Message, Reply, Request, ToolResult, UserMessage
+from codemeld.providers.conversation import Message, Reply, Request, ToolResult, UserMessage
 from codemeld.providers.json_text import is_object
 from codemeld.providers.listing import Model
 from codemeld.providers.refusals import Refusal
@@ -42,11 +42,14 @@ class Streamed:
         self.add = self._pieces.append
         self._shown: list[str] = []
 
+    def __bool__(self) -> bool:
+        return any(self._pieces) or bool(self._shown)
+
     def __str__(self) -> str:
         return "".join(self._shown)
 
     def new_paragraph(self) -> None:
-        if any(self._pieces) or self._shown:
+        if self:
             self.add("\n\n")
 
     def take(self, *, last: bool = False) -> str:
@@ -86,12 +89,6 @@ class Reader(ABC):
     def done(self) -> None:
         """The stream said `[DONE]`."""
         self.ended = True
-
-    def show(self, listener: Listener, *, last: bool = False) -> None:
-        if delta := self.reasoning.take(last=last):
-            listener.reasoning(delta)
-        if delta := self.text.take(last=last):
-            listener.text(delta)
 
 
 class Wire(ABC):
@@ -169,7 +166,9 @@ class Wire(ABC):
             calls.append(ToolCall(*map(json_text.whole, (call_id, call.name, arguments))))
         opaque = reader.opaque()
         kept = json_text.encode({self.provider.api: opaque}).decode() if opaque else None
-        text, reasoning = str(reader.text), str(reader.reasoning).strip()
+        text, reasoning = str(reader.text), str(reader.reasoning)
+        if (usage := reader.usage) and usage.cost is None and self.model.price:
+            usage.cost = self.model.price.of(usage, reader.cache_written)
         return Reply(model, text, reasoning, calls, kept, reader.usage, reader.cut_short)
 
     def tools(self, request: Request, schema_field: str = "parameters") -> list[Json]:
@@ -247,4 +246,4 @@ def count(usage: Json | None, *path: str) -> int:
     found: Any = usage
     for key in path:
         found = (found or {}).get(key)
-    return int(found or 0)
+    return min(max(int(found or 0), 0), 10**12)

@@ -51,7 +51,9 @@ class ChatReader(Reader):
 
     def done(self) -> None:
         # Not every server gives a finish reason, and a gateway says this even when its upstream broke off.
-        self.complete = self.complete or all(json_text.is_object(call.arguments) for call in self.calls())
+        calls = self.calls()
+        if (calls or self.text) and all(json_text.is_object(call.arguments) for call in calls):
+            self.complete = True
         super().done()
 
     def calls(self) -> list[ToolCall]:
@@ -100,7 +102,9 @@ class ChatReader(Reader):
     def _read_call(self, piece: Json) -> None:
         function = piece.get("function") or {}
         name, arguments = function.get("name") or "", function.get("arguments")
-        call = self._call_for(piece.get("id") or "", piece.get("index"), may_begin=bool(name and arguments))
+        call = self._call_for(
+            str(piece.get("id") or ""), piece.get("index"), may_begin=bool(name and arguments)
+        )
         call.name = call.name or name
         call.extra_content = piece.get("extra_content") or call.extra_content
         if arguments is not None:
