@@ -101,6 +101,13 @@ async def test_done_ends_a_reply_without_a_finish_reason_unless_a_call_is_open(b
             await reply_to(bench, *chunks, finish=None)
 
 
+async def test_an_early_finish_reason_does_not_cover_a_later_call(bench):
+    chunks = [piece("f", "{}", id="a"), chunk("tool_calls"), piece("g", '{"n"', id="b")]
+    bench.remote.on(CHAT.path, Stream(chunks, "cut"))
+    with pytest.raises(ProviderError):
+        await bench.ask()
+
+
 async def test_a_refusal_is_text_and_a_filter_cuts_short(bench):
     reply = await reply_to(bench, chunk(refusal="No."), finish="content_filter")
     assert (reply.text, reply.cut_short) == ("No.", "a content filter")

@@ -107,6 +107,8 @@ class ChatReader(Reader):
         )
         call.name = call.name or name
         call.extra_content = piece.get("extra_content") or call.extra_content
+        if arguments:
+            self.complete = False  # some servers give a finish reason after each call
         if arguments is not None:
             is_text = isinstance(arguments, str)
             call.arguments.append(arguments if is_text else json_text.encode(arguments).decode())
