@@ -1,3 +1,6 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
 from codemeld.permissions.grants import Grants
 from codemeld.settings.store import LOCAL_FILE, SettingsStore
 
@@ -89,3 +92,15 @@ def test_saving_a_grant_blesses_nothing_else_in_its_file(bench):
     bench.approve("git log", choice="folder")
     assert decisions(bench, "git log", "git push") == "allow ask"
     assert file.read_text().count("git log") == 1
+
+
+def test_an_exact_grant_survives_its_file_whatever_it_holds(bench):
+    @settings(max_examples=25)
+    @given(st.text(" \t\r\n\"'#:\\a\x1b\x85\u2028\ufeffé😀", max_size=12))
+    def check(program):
+        command = f"python - <<'EOF'\n{program}\nEOF"
+        if bench.check(command).decision == "ask":
+            bench.approve(command, choice="folder")
+        assert decisions(bench, command, command.replace("\n", "\nother", 1)) == "allow ask"
+
+    check()

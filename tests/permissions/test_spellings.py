@@ -162,6 +162,7 @@ FAMILIES = {
         git log {--output=f,-1}
         git log -p vault.key
         git log -p -- 'vault*'
+        git log -p -- ':(top)vault.key'
         git log -L1,5:vault.key
         git -c core.pager=x log
         git --exec-path=lib log
