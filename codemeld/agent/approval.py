@@ -10,7 +10,7 @@ from msgspec import structs
 
 from codemeld.agent.failures import FORESEEN
 from codemeld.errors import Failure, explain
-from codemeld.permissions.effects import Contact, Effect, OnPath, Shell, UseMcp, VersionControl
+from codemeld.permissions.effects import Contact, Effect, OnPath, Shell, UseMcp, VersionControl, Write
 from codemeld.permissions.judge import Situation, judge
 from codemeld.permissions.verdict import Confinement, Verdict
 from codemeld.protocol.asks import Answer, Choice
@@ -51,8 +51,9 @@ async def verdict_on(call: Call, effects: Sequence[Effect], *, remembering: bool
     """The permission engine's, with this turn's earlier answers taken into account."""
     chat, project = call.chat, call.project
     if _runs_a_program(effects):
-        project.warm_up()
         await project.runner.support()
+    elif any(isinstance(effect, Write) for effect in effects):
+        project.look_at_repositories()
     situation = Situation(
         mode=call.mode,
         settings=project.settings,
@@ -118,7 +119,7 @@ async def _ask(call: Call, describe: Describe, effects: Sequence[Effect], verdic
     chat = call.chat
     title, lines = _wording(call, effects, verdict)
     offers = [Choice(offer.id, offer.label, offer.key, escaped(offer.detail)) for offer in verdict.offers]
-    body = escaped(call.masker.mask("\n".join([*lines, f"Why: {verdict.reason}"])))
+    body = escaped(call.masker.mask_secrets("\n".join([*lines, f"Why: {verdict.reason}"])))
     ask = Ask("permission", labelled(call, title), [ONCE, *offers, DENY, EXPLAIN], body=body, call=call.id)
     ask.agent = call.agent.id
     answer = Answer(choice="withdrawn")
@@ -144,7 +145,8 @@ async def _ask(call: Call, describe: Describe, effects: Sequence[Effect], verdic
 def _wording(call: Call, effects: Sequence[Effect], verdict: Verdict) -> tuple[str, list[str]]:
     match effects[0]:
         case Shell() | VersionControl() as run:
-            command = run.command if isinstance(run, Shell) else shlex.join(run.argv)
+            steps = (shlex.join(step.argv) for step in effects if isinstance(step, VersionControl))
+            command = run.command if isinstance(run, Shell) else "\n".join(steps)
             state = _sandbox_state(call, verdict)
             detail = "" if verdict.confinement is Confinement.NONE else f" ({verdict.confinement.value})"
             # Indented, so that no line of a command can pass for one of ours.

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from codemeld.agent import version_control
 from codemeld.agent.failures import FORESEEN
 from codemeld.errors import Failure, explain
 from codemeld.permissions.effects import Read
@@ -69,8 +70,6 @@ async def _content(chat: Chat, attachment: Attachment, event: Prompted) -> tuple
         problems = attachment.problems or await workspace.editor.diagnostics()
         return counted(len(problems), "diagnostic"), describe_places(problems, workspace) or "None."
     if attachment.kind == "diff":
-        from codemeld.agent import version_control
-
         return "uncommitted changes", await version_control.diff(chat)
     if not attachment.path:
         return attachment.kind, masker.mask(plain(attachment.text or ""))[-room:]

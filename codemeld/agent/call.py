@@ -17,8 +17,9 @@ from codemeld.protocol import events
 from codemeld.protocol.codec import encode
 from codemeld.protocol.display import one_line, valid
 from codemeld.protocol.values import ToolCall
+from codemeld.settings.schema import SEARCH_KEY_VARIABLES
 from codemeld.tools.base import Result, S, Tool
-from codemeld.tools.command import Command
+from codemeld.tools.command import Command, Sieve
 from codemeld.tools.output import Output
 
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ class Call:
         self.confinement = Confinement.READ_ONLY  # until a verdict says otherwise
         self.commands: list[Command] = []
         self.began = False
+        self.objection: str | None = None  # what the user said in rejecting its edit
         self.result: Result | None = None
 
     @classmethod
@@ -115,21 +117,23 @@ class Call:
     async def require(self, *effects: Effect) -> None:
         await approval.admit(self, lambda: effects)
 
-    async def start(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> Command:
+    async def start(
+        self, argv: Sequence[str], env: Mapping[str, str] | None = None, sieve: Sieve | None = None
+    ) -> Command:
         project = self.project
-        boundary = await project.boundary(self.confinement)
+        boundary = await project.boundary(self.confinement, sifted=sieve is not None)
         process = await project.runner.spawn(
             argv,
             folder=project.root,
             boundary=boundary,
             session=self.chat.session.id,
             pass_env=self.settings.current.shell.pass_env,
-            secret_env=project.providers.secret_env(),
+            secret_env=project.providers.secret_env().union(SEARCH_KEY_VARIABLES.values()),
             env=env or {},
             protected_now=project.protected_now,
         )
         output = Output(self.masker, self.output_limit, self.chat.jobs.open_spill)
-        self.commands.append(Command(self.title, process, boundary, output))
+        self.commands.append(Command(self.title, process, boundary, output, sieve))
         return self.commands[-1]
 
     def service(self, kind: type[S]) -> S:

@@ -21,6 +21,10 @@ from codemeld.protocol.values import Mode
 from codemeld.sessions.log import SessionLog
 
 MAX_PROMPT_CHARACTERS = 4_000_000
+NOT_CONFINED = "off (the agent's own process is not confined)"
+NO_PLAN_FOR_GUESTS = (
+    "Plan cannot be enforced on another agent's own process. Use Build or Auto edits with it."
+)
 
 Work = Callable[[], Awaitable[object]]
 
@@ -58,8 +62,17 @@ class Chat:
     def model(self) -> str | None:
         return self._model or self.project.providers.default_model()
 
+    @property
+    def hosted(self) -> bool:
+        """Whether another agent has been picked in place of a model."""
+        return self.model in self.project.settings.current.agents
+
     def checked_model(self) -> str:
         """Raises UsageError, with the cure, if there is none that can be used."""
+        if self.hosted:
+            raise UsageError(
+                f"That needs a model, and {self.model} is an agent of its own. Pick one with /model."
+            )
         return self.project.providers.check(self.model)
 
     @property
@@ -129,15 +142,16 @@ class Chat:
             raise UsageError(
                 "Auto edits would cover your whole home folder. Start codemeld in a project's folder."
             )
+        hosted = model in self.project.settings.current.agents if model else self.hosted
+        if hosted and (mode or self.mode) == Mode.PLAN and (mode or model):
+            raise UsageError(NO_PLAN_FOR_GUESTS)
         if model:
-            self._model = self.project.providers.check(model)
+            self._model = model if hosted else self.project.providers.check(model)
         if mode:
             self.mode = mode
         if hasattr(self, "session"):
             if mode == Mode.PLAN:
                 self.start(self.jobs.stop_writers)
-            if model:
-                self.start(lambda: turn.learn_surroundings(self))
             self.update_status()
 
     def cancel(self) -> bool:
@@ -212,7 +226,7 @@ class Chat:
         return events.Status(
             session=self.session.id,
             mode=self.mode,
-            sandbox=self.project.sandbox_state(self.mode),
+            sandbox=NOT_CONFINED if self.hosted else self.project.sandbox_state(self.mode),
             model=self.model,
             title=self.session.summary.title or None,
             busy=self.busy,

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from codemeld.agent import approval, proposal, tracking, unsaved
 from codemeld.agent.call import Call
 from codemeld.agent.failures import described
+from codemeld.errors import Failure
 from codemeld.permissions.effects import OnPath
 from codemeld.protocol.values import Mode
 from codemeld.tools.base import EditTool, Result
@@ -37,6 +38,19 @@ async def run(calls: Sequence[Call]) -> None:
                 what = "interrupted this call" if call.began else "cancelled the turn before this call ran"
                 call.end(Result(f"{partial}\nThe user {what}.".lstrip(), "cancelled", failed=True))
         raise
+
+
+async def read_quietly(call: Call) -> str:
+    """For codemeld's own version-control reads: judged and confined like any, but with no events."""
+    verdict = await approval.verdict_on(call, call.tool.effects(call))
+    if verdict.decision != "allow":
+        raise Failure(verdict.reason)
+    call.confinement = verdict.confinement
+    async with _commands_of(call):
+        result = await call.tool.run(call)
+    if result.failed:
+        raise Failure(result.output)
+    return result.output
 
 
 def _batches(calls: Sequence[Call]) -> Iterator[list[Call]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from contextlib import AsyncExitStack
 from itertools import count
 from typing import TYPE_CHECKING, TextIO
 
@@ -17,6 +18,7 @@ class Jobs:
         self._chat, self._runner, self._session = chat, chat.project.runner, chat.session.id
         self.numbered: dict[int, Command] = {}  # background jobs, ended ones included
         self._alive: list[Command] = []  # those, and commands that left something running
+        self.until_closed = AsyncExitStack()  # whatever else must end with the session
         self._spills = count(1)
 
     def running(self) -> dict[int, Command]:
@@ -45,5 +47,6 @@ class Jobs:
             self._chat.agent.tell(f"The switch to plan mode stopped: {names}")
 
     async def aclose(self) -> None:
+        await self.until_closed.aclose()
         await asyncio.gather(*(job.stop() for job in self._alive))
         await self._runner.end_session(self._session)

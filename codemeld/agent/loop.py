@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from codemeld.agent import gate, turn
@@ -14,7 +15,7 @@ from codemeld.agent.system_prompt import MODE_NOTES
 from codemeld.errors import Failure
 from codemeld.protocol import events
 from codemeld.providers.conversation import ContextOverflow, Reply, Request
-from codemeld.tools import toolbox
+from codemeld.tools.toolbox import Toolbox, offered
 
 if TYPE_CHECKING:
     from codemeld.agent.chat import Chat
@@ -29,12 +30,15 @@ class Agent:
 
     def __init__(self, chat: Chat, id: str | None = None, label: str = "") -> None:
         self.chat, self.id, self.label = chat, id, label
-        self.toolbox = toolbox.Toolbox(toolbox.offered(chat.project.settings, child=id is not None))
         self.context = ContextWindow(self)
         self.knowledge = Knowledge(self)
         self._own_history = History() if id else None
         self._notes: list[events.Noted] = []
         self._stepping = False
+
+    @cached_property
+    def toolbox(self) -> Toolbox:
+        return Toolbox(offered(self.chat.project.settings, child=self.id is not None))
 
     @property
     def history(self) -> History:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import cast
 
+from codemeld.paths.repositories import run_by_repositories
 from codemeld.paths.rules import PathRules
 from codemeld.permissions.masking import Masker
 from codemeld.permissions.verdict import Confinement
@@ -12,6 +13,8 @@ from codemeld.sandbox.runner import Boundary, Runner
 from codemeld.sessions.catalog import Catalog
 from codemeld.settings.store import SettingsStore
 from codemeld.tools.base import S, Service
+from codemeld.tools.mcp.servers import Servers
+from codemeld.vcs.library import Library
 from codemeld.workspace.checkpoints import Checkpoints
 from codemeld.workspace.editor import Editor
 from codemeld.workspace.index import FileIndex
@@ -29,17 +32,24 @@ class Project:
         self.providers = Providers(self.settings)
         self.sessions = Catalog(self.home, self.root)
         self._services: dict[type, Service] = {}
+        self._run_by_repositories: list[str] = []
         self._rules: tuple[object, PathRules] | None = None
         self._masker: tuple[frozenset[str], Masker] | None = None
 
+    def look_at_repositories(self) -> None:
+        """Before a write is judged: their configuration may have named new hooks since."""
+        self._run_by_repositories = run_by_repositories(self.root)
+
     def rules(self) -> PathRules:
-        if not self._rules or self._rules[0] != self.settings.revision:
-            self._rules = self.settings.revision, PathRules(self.root, self.home, self.settings.layers)
+        protected = (*self.service(Library).protected, *self._run_by_repositories)
+        if not self._rules or self._rules[0] != (self.settings.revision, protected):
+            rules = PathRules(self.root, self.home, self.settings.layers, protected)
+            self._rules = (self.settings.revision, protected), rules
         return self._rules[1]
 
     def masker(self) -> Masker:
-        web = self.settings.current.web_research
-        secrets = self.providers.secrets().union(filter(None, (web.exa_api_key, web.tavily_api_key)))
+        keys = self.settings.current.web_research.keys().values()
+        secrets = self.providers.secrets().union(keys, self.service(Servers).secrets())
         if not self._masker or self._masker[0] != secrets:
             self._masker = secrets, Masker(secrets)
         return self._masker[1]
@@ -54,6 +64,7 @@ class Project:
         self.runner.start()
         self.index.start()
         self.checkpoints.start()
+        self.service(Servers).refresh()
 
     def why_unconfinable(self, mode: Mode) -> str | None:
         """Once `runner.support()` is known."""
@@ -70,17 +81,17 @@ class Project:
             return f"unavailable ({why})"
         return "off" if mode == Mode.BUILD else "on"
 
-    async def boundary(self, confinement: Confinement) -> Boundary | None:
+    async def boundary(self, confinement: Confinement, *, sifted: bool) -> Boundary | None:
         if confinement is Confinement.NONE:
             return None
-        blocked, protected = await self.index.guarded()
+        if confinement is Confinement.READ_ONLY and sifted:
+            # A diff fails whole on a tracked file that it cannot read. Its sieve leaves blocked content out.
+            return Boundary(False, False, self.rules().project_in_view, [], [])
         writable, network = (
             confinement is not Confinement.READ_ONLY,
             confinement is Confinement.PROJECT_AND_NETWORK,
         )
-        return Boundary(
-            writable=writable, network=network, rules=self.rules(), blocked=blocked, protected=protected
-        )
+        return Boundary(writable, network, self.rules(), *await self.index.guarded())
 
     async def protected_now(self) -> list[Path]:
         return (await self.index.guarded())[1]

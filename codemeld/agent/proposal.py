@@ -23,6 +23,7 @@ ACCEPT_AND_GO_ON = Choice("auto", "Accept all, and switch to Auto edits", "a")
 BY_HUNK = Choice("hunks", "Review hunk by hunk", "h")
 REJECT = Choice("deny", "Reject all", "n")
 EXPLAIN = Choice("explain", "Reject all, and say why", "r", input="Tell the model why")
+REFINE = Choice(EXPLAIN.id, "Refine", "r", input="What should be different?")
 
 Staged = dict[Path, list[tuple[Call, Verdict]]]
 
@@ -70,9 +71,10 @@ async def _review(review: Review, staged: Staged) -> list[Outcome | None]:
     call = asked[0][0]
     operations = frozenset(f"edit {draft.path} to {digest(draft.text or '')}" for draft in review.drafts)
     answer = Answer(choice="withdrawn")
+    repeated = operations in call.chat.turn.denied
     try:
-        if operations in call.chat.turn.denied:
-            answer = Answer(choice=REJECT.id, text="(they rejected this very change earlier in the turn)")
+        if repeated:
+            answer = Answer(choice=REJECT.id)
         else:
             answer = await call.chat.ask(await _wording(review, asked), review)
     finally:
@@ -83,7 +85,14 @@ async def _review(review: Review, staged: Staged) -> list[Outcome | None]:
     if answer.choice in (REJECT.id, EXPLAIN.id):
         call.chat.turn.denied.append(operations)
         for each, _ in asked:
-            each.end(Result(approval.denial(answer, "rejected this edit"), "rejected", failed=True))
+            each.objection = answer.text
+            each.end(
+                Result(
+                    approval.denial(answer, "rejected this edit" + " earlier in the turn" * repeated),
+                    "rejected",
+                    failed=True,
+                )
+            )
         return []
     if answer.choice == ACCEPT_AND_GO_ON.id:
         call.chat.configure(mode=Mode.AUTO_EDITS)
@@ -100,7 +109,13 @@ async def _wording(review: Review, asked: list[tuple[Call, Verdict]]) -> Ask:
     where = files[0].name if len(files) == 1 else counted(len(files), "file")
     title = f"Apply {counted(sum(len(file.hunks) for file in files), 'change')} to {where}?"
     can_switch = call.chat.mode == Mode.BUILD and not call.settings.root_holds_user_home
-    choices = [ACCEPT, *[ACCEPT_AND_GO_ON] * can_switch, BY_HUNK, REJECT, EXPLAIN]
+    choices = [
+        ACCEPT,
+        *[ACCEPT_AND_GO_ON] * can_switch,
+        BY_HUNK,
+        REJECT,
+        REFINE if call.name == "rewrite" else EXPLAIN,
+    ]
     body = escaped(
         "\n".join(dict.fromkeys(verdict.reason for _, verdict in asked if verdict.decision == "ask"))
     )
@@ -143,7 +158,8 @@ def _result(call: Call, draft: Draft, outcome: Outcome) -> Result:
         return Result(f"{name} has this content already.", "no change")
     if not outcome.changes_file:
         return Result("\n".join([f"{name} was not changed.", *outcome.remarks]), "not applied", failed=True)
-    diff = readable(hunks.unified(outcome.current.text if outcome.current else "", outcome.made, name))
+    context = call.masker.mask(outcome.current.text) if outcome.current else ""  # whole, for keys to be found
+    diff = readable(hunks.unified(context, outcome.made, name))
     lines = [f"{'Edited' if outcome.current else 'Created'} {name}.", *outcome.remarks]
     if not outcome.as_drafted:
         lines.append(f"The file is not just as you proposed. This is exactly what landed:\n{diff}")

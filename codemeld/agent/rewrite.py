@@ -12,8 +12,8 @@ from codemeld.agent.turn import choose_model, taking_turn
 from codemeld.errors import Failure
 from codemeld.permissions.effects import Effect, Read, Write
 from codemeld.protocol.events import Prompted, Replied
-from codemeld.protocol.values import Mode, Range
-from codemeld.providers.conversation import Request, UserMessage
+from codemeld.protocol.values import Mode, Range, Usage
+from codemeld.providers.conversation import Message, Request, UserMessage
 from codemeld.tools.base import Context, EditTool
 from codemeld.tools.editing import refuse_masks
 from codemeld.workspace import edits, positions
@@ -85,28 +85,35 @@ async def begin(chat: Chat, path: str, span: Range, instruction: str) -> None:
 async def _rewrite(chat: Chat, tool: Rewrite, instruction: str, lines: str) -> None:
     if not await choose_model(chat):
         return
-    providers, base, start, end = chat.project.providers, tool.base, tool.start, tool.end
     async with taking_turn(chat):
         chat.emit(Prompted(f"Rewrite: {instruction}", [lines], f"(An inline rewrite of {lines}.)"))
-        marked = chat.project.masker().mask(
-            f"{base[:start]}<selection>{base[start:end]}</selection>{base[end:]}"
-        )
-        opens, closes = marked.find("<selection>"), marked.rfind("</selection>")
-        if opens < 0 or closes < 0:
-            raise Failure("The selection lies inside a private key, which is never sent to a model.")
-        shown = edits.as_shown(
-            marked[max(0, opens - SURROUNDING_CHARACTERS) : closes + SURROUNDING_CHARACTERS]
-        )
-        message = UserMessage(f"{tool.path}:\n{shown}\n\nInstruction: {instruction}")
-        reply = await providers.complete(
-            Request(chat.checked_model(), INSTRUCTIONS, [message]), Unheard(chat.agent)
-        )
-        if reply.cut_short:
-            raise Failure(f"The model stopped early, at {reply.cut_short}, so nothing is proposed.")
-        tool.replacement = _fitted(reply.text, base[start:end])
-        call = Call.own(chat.agent, tool, {"path": tool.path, "instruction": instruction})
-        await gate.run([call])
-        chat.emit(Replied(reply.model, call.result.output if call.result else "", usage=reply.usage))
+        messages: list[Message] = [
+            UserMessage(f"{tool.path}:\n{_marked(chat, tool)}\n\nInstruction: {instruction}")
+        ]
+        usage = Usage()
+        while True:
+            request = Request(chat.checked_model(), INSTRUCTIONS, list(messages))
+            reply = await chat.project.providers.complete(request, Unheard(chat.agent))
+            usage += reply.usage or Usage()
+            if reply.cut_short:
+                raise Failure(f"The model stopped early, at {reply.cut_short}, so nothing is proposed.")
+            tool.replacement = _fitted(reply.text, tool.base[tool.start : tool.end])
+            call = Call.own(chat.agent, tool, {"path": tool.path, "instruction": instruction})
+            await gate.run([call])
+            if not call.objection:
+                break
+            messages += [reply, UserMessage(f"Try again: {call.objection}")]
+        chat.emit(Replied(reply.model, call.result.output if call.result else "", usage=usage))
+
+
+def _marked(chat: Chat, tool: Rewrite) -> str:
+    """The selection amid what surrounds it."""
+    base, start, end = tool.base, tool.start, tool.end
+    marked = chat.project.masker().mask(f"{base[:start]}<selection>{base[start:end]}</selection>{base[end:]}")
+    opens, closes = marked.find("<selection>"), marked.rfind("</selection>")
+    if opens < 0 or closes < 0:
+        raise Failure("The selection lies inside a private key, which is never sent to a model.")
+    return edits.as_shown(marked[max(0, opens - SURROUNDING_CHARACTERS) : closes + SURROUNDING_CHARACTERS])
 
 
 def _fitted(answer: str, selected: str) -> str:

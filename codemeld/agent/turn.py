@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from codemeld.agent import version_control
 from codemeld.agent.attachments import prompted
 from codemeld.agent.diagnostics import DiagnosticsWatch
 from codemeld.agent.failures import described
@@ -32,6 +33,7 @@ class Turn:
         self.one_prompt_at_a_time = asyncio.Lock()  # so that an answer can spare the next question
         self.diagnostics = DiagnosticsWatch(chat.project.workspace)
         self.plan: tuple[str, list[LineComment]] | None = None  # as last sent back for revision
+        self.tasks: list[asyncio.Task[None]] = []  # on the side; they end with the turn
 
 
 async def converse(chat: Chat) -> None:
@@ -43,12 +45,20 @@ async def converse(chat: Chat) -> None:
     except BaseException:
         chat.waiting.clear()
         raise
-    warming = asyncio.get_running_loop().call_later(WARM_UP_AFTER_S, chat.project.warm_up)
+    warming = asyncio.get_running_loop().call_later(
+        0 if chat.ask.attended else WARM_UP_AFTER_S, _warm_up, chat
+    )
     try:
         async with taking_turn(chat):
-            chat.agent.catch_up()
-            await pass_on_prompts(chat, steering=False)
-            await chat.agent.run()
+            if chat.hosted:
+                from codemeld.agent import hosted
+
+                await hosted.run(chat)
+            else:
+                chat.agent.catch_up()
+                await pass_on_prompts(chat, steering=False)
+                await version_control.tell_status(chat)
+                await chat.agent.run()
     finally:
         warming.cancel()
 
@@ -68,6 +78,8 @@ async def taking_turn(chat: Chat) -> AsyncIterator[None]:
             escaped(chat.project.masker().mask(described(error, chat.project.home))),
         )
     finally:
+        for task in chat.turn.tasks:
+            task.cancel()
         end.usage = chat.session.summary.last_turn
         try:
             chat.agent.flush_notes()
@@ -87,7 +99,7 @@ async def pass_on_prompts(chat: Chat, *, steering: bool) -> None:
 
 async def choose_model(chat: Chat) -> bool:
     if chat.model or not chat.ask.attended:
-        return bool(chat.checked_model())
+        return chat.hosted or bool(chat.checked_model())
     from codemeld.agent.commands.models import ensure_model
 
     return await ensure_model(chat)
@@ -104,6 +116,14 @@ async def learn_surroundings(chat: Chat) -> None:
     """Fill in the status line."""
     await chat.project.runner.support()
     chat.update_status()
-    with suppress(UsageError):
-        await chat.project.providers.learn(chat.checked_model())
-    chat.update_status()
+    await version_control.status(chat)
+
+
+def _warm_up(chat: Chat) -> None:
+    async def learn_the_window() -> None:
+        with suppress(UsageError):
+            await chat.project.providers.learn(chat.checked_model())
+        chat.update_status()
+
+    chat.project.warm_up()
+    chat.turn.tasks.append(chat.start(learn_the_window))

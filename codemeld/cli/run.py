@@ -35,7 +35,8 @@ async def _run(args: Namespace, prompt: str) -> int:
     chat.authorized = _resolved(args.files_authorized, follow=True)
     chat.authorized_delete = _resolved(args.files_authorized_delete, follow=False)
     chat.configure(args.mode and Mode(args.mode), args.model)
-    chat.checked_model()
+    if not chat.hosted:
+        chat.checked_model()
     try:
         chat.open(project.sessions.find_here(args.resume) if args.resume or args.latest else None)
     except Failure as error:

@@ -5,6 +5,8 @@ Nothing here follows symlinks in the path asked about: callers ask about both sp
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
+from functools import cached_property
 from pathlib import Path
 
 from codemeld.paths import builtin
@@ -79,6 +81,16 @@ class PathRules:
     def readable_locations(self) -> list[Path]:
         """The exceptions, which may lie inside a blocked folder."""
         return [self.skills, *(path for path in dict.fromkeys(self._locations) if not self.blocked(path))]
+
+    @cached_property
+    def project_in_view(self) -> "PathRules":
+        """The same, except that no location inside the project is listed for hiding."""
+        rules = copy(self)
+        rules._locations = [
+            self.home,
+            *(path for path in self._locations if not path.is_relative_to(self.root)),
+        ]
+        return rules
 
     def _expressions(self, entry: str, project: Path | None) -> Iterator[str]:
         """As in .gitignore, a bare name counts in every folder, and a longer path starts at the project."""

@@ -39,7 +39,11 @@ class Reader:
     async def readexactly(self, size: int) -> bytes:
         try:
             if size <= MAX_MESSAGE_BYTES:
-                return await self._stream.readexactly(size)
+                body = await self._stream.readexactly(size)
+                # A buffer may hold bytes that are not UTF-8. One "?" for each keeps its positions right.
+                return (
+                    body if body.isascii() else body.decode(errors="surrogateescape").encode(errors="replace")
+                )
             while size:
                 size -= len(await self._stream.readexactly(min(size, 2**20)))
         except asyncio.IncompleteReadError:

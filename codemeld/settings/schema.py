@@ -1,11 +1,14 @@
 """What a settings file may say. docs/settings.md describes each key."""
 
+import os
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
 from codemeld.protocol.values import Mode
 from codemeld.settings.grants import Grant
+
+SEARCH_KEY_VARIABLES = {"exa": "EXA_API_KEY", "tavily": "TAVILY_API_KEY"}
 
 Text = Annotated[str, Meta(min_length=1)]
 Command = Annotated[list[str], Meta(min_length=1)]
@@ -57,6 +60,13 @@ class WebSettings(Section):
     search_url: str | None = None
     exa_api_key: str | None = None
     tavily_api_key: str | None = None
+
+    def keys(self) -> dict[str, str]:
+        """By service. The environment wins."""
+        saved = {"exa": self.exa_api_key, "tavily": self.tavily_api_key}
+        return {
+            name: key for name in saved if (key := os.environ.get(SEARCH_KEY_VARIABLES[name]) or saved[name])
+        }
 
 
 class Discovery(Section):

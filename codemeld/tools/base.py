@@ -11,7 +11,7 @@ from codemeld.permissions.masking import Masker
 from codemeld.protocol.events import Event
 from codemeld.protocol.values import Image, Mode
 from codemeld.settings.store import SettingsStore
-from codemeld.tools.command import Command
+from codemeld.tools.command import Command, Sieve
 from codemeld.workspace.changes import ChangeSet, Draft
 from codemeld.workspace.workspace import Workspace
 
@@ -58,8 +58,13 @@ class Context(Protocol):
     async def require(self, *effects: Effect) -> None:
         """Pass the gate again, for an effect that shows only on the way. Raises Failure if refused."""
 
-    async def start(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> Command:
-        """Run a program in the project's root, confined as the verdict says."""
+    async def start(
+        self, argv: Sequence[str], env: Mapping[str, str] | None = None, sieve: Sieve | None = None
+    ) -> Command:
+        """Run a program in the project's root, confined as the verdict says.
+
+        A `sieve` answers for leaving the project's blocked files out of a read-only program's output.
+        """
 
     def service(self, kind: type[S]) -> S: ...
     def emit(self, event: Event) -> None: ...

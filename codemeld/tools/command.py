@@ -11,15 +11,20 @@ from codemeld.tools.output import Output, plain
 _LOCAL_ADDRESS = re.compile(r"https?://(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\]):\d+[\w/.-]*")
 
 
+Sieve = Callable[[bytes], bytes]  # sees the output first, and then an empty chunk
+
+
 class Command:
-    def __init__(self, title: str, process: Process, boundary: Boundary | None, output: Output) -> None:
+    def __init__(
+        self, title: str, process: Process, boundary: Boundary | None, output: Output, sieve: Sieve | None
+    ) -> None:
         self.title, self.boundary, self.output = title, boundary, output
         self.listener: Callable[[str], None] | None = None  # hears the output as it comes
         self.status: int | None = None
         self.address: str | None = None  # the first local one that it printed, as a dev server does
         self._process = process
         self._stopped = False
-        self.finished = asyncio.create_task(self._collect())
+        self.finished = asyncio.create_task(self._collect(sieve or bytes))
 
     @property
     def alive(self) -> bool:
@@ -36,7 +41,7 @@ class Command:
         await self._process.kill()
         await asyncio.shield(self.finished)
 
-    def report(self) -> str:
+    def report(self, if_silent: str = "(no output)") -> str:
         """The new output and, once it has ended, what the model should know about how."""
         text = self.output.take()
         lines = [text.rstrip("\n")] if text.strip() else []
@@ -47,16 +52,16 @@ class Command:
                 lines.append(f"[exit status {self.status}]")
             if self.status and self.boundary and (why := explain_failure(text[-4000:], self.boundary)):
                 lines.append(why)
-        return "\n".join(lines) or "(no output)"
+        return "\n".join(lines) or if_silent
 
-    async def _collect(self) -> None:
+    async def _collect(self, sieve: Sieve) -> None:
         try:
             while chunk := await self._process.read():
-                self._tell(self.output.feed(chunk))
+                self._tell(self.output.feed(sieve(chunk)))
                 if len(chunk) > 4096:
                     await asyncio.sleep(0)  # a flood must not starve a cancel
         finally:
-            self._tell(self.output.close())
+            self._tell(self.output.feed(sieve(b"")) + self.output.close())
         self.status = await self._process.wait()
 
     def _tell(self, text: str) -> None:

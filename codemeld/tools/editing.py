@@ -56,7 +56,11 @@ class EditFile(EditTool):
             raise Failure(f"{self.path} does not exist. To create it, use write_file.")
         refuse_masks(self.new_text, draft, context)
         draft.text = edits.replace(
-            draft.text, self.old_text, self.new_text, everywhere=bool(self.replace_all)
+            draft.text,
+            self.old_text,
+            self.new_text,
+            everywhere=bool(self.replace_all),
+            mask=context.masker.mask,
         )
         return draft
 

@@ -12,16 +12,20 @@ MAX_SPILL_BYTES = 32 * 2**20
 _RAW_TAIL_BYTES = 2**17  # much longer than what is shown, so that a secret cut at its start is not
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B)")
+_UNFINISHED_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*)?\Z")
 _OVERWRITTEN = re.compile(r"^[^\n]*\r(?=[^\n])", re.MULTILINE)
 
 
 def plain(text: str) -> str:
     """What a terminal would have left on the screen, without colours and progress bars."""
-    if "\x1b" in text:
-        text = _ESCAPE_SEQUENCE.sub("", text)
+    text = _uncoloured(text)
     if "\r" in text:
         text = _OVERWRITTEN.sub("", text.replace("\r\n", "\n"))
     return text
+
+
+def _uncoloured(text: str) -> str:
+    return _ESCAPE_SEQUENCE.sub("", text) if "\x1b" in text else text
 
 
 class Output:
@@ -30,7 +34,7 @@ class Output:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._masking = masker.stream()
         self._spill: TextIO | None = None
-        self._head = self._tail = ""
+        self._head = self._tail = self._open_escape = ""
         self._raw_tail = b""
         self._omitted = self._bytes = 0
 
@@ -44,7 +48,11 @@ class Output:
             self._omitted += len(chunk)
             if len(self._raw_tail) == _RAW_TAIL_BYTES:
                 return ""
-        return self._add(self._masking.feed(self._decoder.decode(chunk)))
+        text = self._open_escape + self._decoder.decode(chunk)
+        unfinished = _UNFINISHED_SEQUENCE.search(text, max(0, len(text) - 32))
+        cut = unfinished.start() if unfinished else len(text)
+        self._open_escape = text[cut:]
+        return self._add(self._masking.feed(_uncoloured(text[:cut])))  # a colour may split a secret
 
     def close(self) -> str:
         text = self._add(self._masking.feed(self._decoder.decode(b"", final=True)) + self._masking.finish())
@@ -57,7 +65,9 @@ class Output:
         """All that came since the last time, with the middle left out if it is long."""
         tail = self._tail
         if len(self._raw_tail) == _RAW_TAIL_BYTES:
-            tail = self._masker.mask(self._raw_tail.decode(errors="replace"))[-self._limit // 2 :]
+            tail = self._masker.mask(_uncoloured(self._raw_tail.decode(errors="replace")))[
+                -self._limit // 2 :
+            ]
         gap = ""
         if self._omitted:
             first = f"first {MAX_SPILL_BYTES >> 20} MB of the " if self._bytes > MAX_SPILL_BYTES else ""

@@ -3,7 +3,9 @@
 import asyncio
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from codemeld.errors import Failure
 from codemeld.permissions.effects import Effect, Read
@@ -11,6 +13,9 @@ from codemeld.protocol.display import counted
 from codemeld.tools.base import Context, Result, Tool
 from codemeld.workspace import excerpts
 from codemeld.workspace.workspace import TooLarge, digest, read_start
+
+if TYPE_CHECKING:
+    from codemeld.workspace.search import Match
 
 MAX_LISTED = 500
 MAX_MATCH_CHARACTERS = 300
@@ -135,6 +140,7 @@ class Grep(Looking):
         if not (context.target.is_dir() or context.target.is_file()):
             raise Failure(f"{self.path} is not a folder or a regular file.")
         matches = await find_text(context.workspace, context.target, self.pattern, self.glob)
+        matches[:MAX_LISTED] = await _without_keys(matches[:MAX_LISTED], context)
         lines = (
             f"{context.workspace.name(path)}:{line}:"
             + excerpts.clipped(context.masker.mask(text), MAX_MATCH_CHARACTERS)
@@ -142,6 +148,22 @@ class Grep(Looking):
         )
         summary = counted(len(matches), "match") + (" or more" if len(matches) >= MAX_MATCHES else "")
         return Result(_listing(lines, len(matches), context) or "No matches.", summary)
+
+
+async def _without_keys(matches: "list[Match]", context: Context) -> "list[Match]":
+    """A line of a private key can be told only from the lines around it."""
+    masked: dict[str, list[str]] = {}
+    for path in {match.path for match in matches if context.masker.may_be_of_a_key(match.text)}:
+        with suppress(TooLarge):
+            content = await context.workspace.read(Path(path))
+            if content and "PRIVATE KEY" in content.text:
+                masked[path] = context.masker.mask(content.text).split("\n")
+    return [
+        match._replace(text="".join(masked[match.path][match.line - 1 : match.line]))
+        if match.path in masked
+        else match
+        for match in matches
+    ]
 
 
 def _entry(entry: os.DirEntry[str]) -> str:

@@ -1,5 +1,6 @@
 """Shell commands, in the foreground and as background jobs."""
 
+import os
 from typing import Literal
 
 from codemeld.errors import Failure
@@ -58,12 +59,15 @@ background starts a job, such as a server. network asks for network access in th
             return Result(
                 f"{command.output.take()}\n{advice}".lstrip(), f"timed out after {timeout:g} s", failed=True
             )
-        report = command.report()
+        report = command.report("")
         if problems := find_problems(report, context.workspace.root):
+            problems.sort(
+                key=lambda problem: os.path.isabs(context.workspace.name(problem.path))
+            )  # ours first
             context.emit(Problems(one_line(self.command), problems))
-        lines = report.count("\n") + (report != "(no output)")
+        lines = report.count("\n") + bool(report)
         summary = f"exit status {command.status}" if command.status else counted(lines, "line")
-        return Result(report, summary, failed=bool(command.status))
+        return Result(report or "(no output)", summary, failed=bool(command.status))
 
 
 class Job(Tool):

@@ -10,8 +10,9 @@ from codemeld.errors import Failure
 from codemeld.protocol.values import ToolCall
 from codemeld.providers.conversation import ToolSpec
 from codemeld.settings.store import SettingsStore
-from codemeld.tools import arranging, editing, language, planning, reading, shell
+from codemeld.tools import arranging, editing, language, mcp, planning, reading, shell, version_control, web
 from codemeld.tools.base import Tool
+from codemeld.tools.mcp.configured import any_configured
 
 
 def offered(settings: SettingsStore, *, child: bool = False) -> list[type[Tool]]:
@@ -27,8 +28,13 @@ def offered(settings: SettingsStore, *, child: bool = False) -> list[type[Tool]]
         reading.Grep,
         shell.Bash,
         shell.Job,
+        version_control.Vcs,
         language.AskEditor,
     ]
+    if settings.current.web_research.enabled:
+        tools += [web.WebSearch, web.WebFetch]
+    if any_configured(settings):
+        tools += [mcp.McpSearch, mcp.McpCall]
     if not child:
         tools += [planning.TodoList, planning.AskUser, planning.SubmitPlan, planning.Delegate]
     return tools

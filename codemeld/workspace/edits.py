@@ -4,7 +4,7 @@ The model sees a file without its BOM, with LF endings, and with U+FFFD for byte
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from difflib import get_close_matches
 from itertools import islice
 from os.path import commonprefix
@@ -23,7 +23,9 @@ def as_shown(text: str) -> str:
     return valid(text).removeprefix(BOM).replace("\r\n", "\n")
 
 
-def replace(text: str, old: str, new: str, *, everywhere: bool = False) -> str:
+def replace(
+    text: str, old: str, new: str, *, everywhere: bool = False, mask: Callable[[str], str] = str
+) -> str:
     """Replace the one match of `old`, or all of them. Slips of indentation pass while the match is unique."""
     old, new = as_shown(old), as_shown(new)
     if not old:
@@ -34,7 +36,7 @@ def replace(text: str, old: str, new: str, *, everywhere: bool = False) -> str:
     matches = [(start, end, new) for start, end in _exact(view, old, overlapping=not everywhere)]
     matches = matches or list(_loose(view, old, new))
     if not matches:
-        raise Failure(_miss(as_shown(text), old))
+        raise Failure(_miss(mask(as_shown(text)), old))
     if len(matches) > 1 and not everywhere:
         lines = ", ".join(str(view.count("\n", 0, start) + 1) for start, *_ in matches[:10])
         raise Failure(

@@ -1,6 +1,7 @@
 """A file as the model gets to see it."""
 
 import base64
+import re
 
 from codemeld.errors import Failure
 from codemeld.protocol.values import Image, Position
@@ -12,7 +13,13 @@ DEFAULT_LINES = 2000
 MAX_LINE_CHARACTERS = 2000
 MAX_IMAGE_BYTES = 3_750_000  # as base64, the 5 MB that providers take
 
-_IMAGE_TYPES = {b"\x89PNG\r\n": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif"}
+# How each kind begins.
+IMAGE_TYPES = {
+    "image/png": rb"\x89PNG\r\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"(?s)RIFF....WEBP",
+}
 
 
 def numbered(text: str, first: int | None, count: int | None, room: int) -> tuple[str, int]:
@@ -46,9 +53,7 @@ def clipped(line: str, width: int) -> str:
 
 def image(content: Content) -> Image | None:
     start = to_bytes(content.text[:16])
-    media_type = next((name for magic, name in _IMAGE_TYPES.items() if start.startswith(magic)), None)
-    if start.startswith(b"RIFF") and start[8:12] == b"WEBP":
-        media_type = "image/webp"
+    media_type = next((name for name, magic in IMAGE_TYPES.items() if re.match(magic, start)), None)
     if media_type is None or not content.binary:
         return None
     data = content.data

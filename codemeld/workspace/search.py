@@ -52,13 +52,15 @@ def glob_matcher(pattern: str) -> Callable[[str], object]:
     """For relative paths. A pattern without a slash matches the name in any folder."""
     from wcmatch import glob
 
+    pattern = "/" + pattern.removeprefix("./").lstrip("/") if "/" in pattern else pattern
     try:
         expressions, _ = glob.translate(
             pattern, flags=glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.MATCHBASE
         )
     except Exception as error:  # the library's limit on brace expansion has no public type
         raise Failure(f"Cannot use the pattern: {error}") from None
-    return re.compile("|".join(expressions) or "(?!)").match
+    match = re.compile("|".join(expressions) or "(?!)").match
+    return lambda path: match("/" + path.lstrip("/"))
 
 
 async def find_files(workspace: Workspace, folder: Path, pattern: str) -> list[str]:

@@ -15,3 +15,6 @@ fetch nvim nvim
 fetch jujutsu jj
 fetch stylua stylua
 fetch code-server code-server
+
+# Jujutsu needs a newer git than Debian's, which the other tests go on using.
+[ -e .tools/git/bin/git ] || micromamba create --quiet --yes --prefix "$PWD/.tools/git" --channel conda-forge git

@@ -36,7 +36,7 @@ class Client:
         self.applied, self.saves = [], []
         self.problems, self.places = [], []
         self.before_apply = lambda: None  # lets a test type at the worst moment
-        self._taken = 0
+        self._taken, self._ended = 0, False
         self._arrived = asyncio.Event()
         self.lsp = pytest_lsp.LanguageClient(converter_factory=_converter)
         handlers = {
@@ -60,9 +60,15 @@ class Client:
         return self
 
     async def stop(self):
-        if self.lsp._server and self.lsp._server.returncode is None:
+        if not self._ended and self.lsp._server and self.lsp._server.returncode is None:
             await self.lsp.shutdown_session()
+        self._ended = True
         await self.lsp.stop()
+
+    def kill(self, signal=9):
+        self._ended = True
+        self.lsp.server_exit = lambda _: asyncio.sleep(0)  # pytest-lsp would cancel the test
+        self.lsp._server.send_signal(signal)
 
     async def request(self, name, /, **params):
         return await self.lsp.protocol.send_request_async(f"codemeld/{name}", {"chat": "main", **params})
@@ -83,7 +89,8 @@ class Client:
                     if event["type"] == event_type and fields.items() <= event.items():
                         return event
                     assert event["type"] != "ask" or event_type != "turn_end", f"unexpected question: {event}"
-                    assert event["type"] != "turn_end" or event_type != "ask", (
+                    replayed = self._replayed(self._taken - 1)
+                    assert event["type"] != "turn_end" or event_type != "ask" or replayed, (
                         f"nothing was asked: {self.events[-4:]}"
                     )
                 self._arrived.clear()
@@ -135,6 +142,10 @@ class Client:
 
     def uri(self, name):
         return (self.world.root / name).as_uri()
+
+    def _replayed(self, index):
+        live = (event["type"] for event in reversed(self.events[:index]) if "time" not in event)
+        return next(live, None) == "reset"
 
     def _event(self, params):
         self.events.append({**params["event"], "chat": params["chat"]})

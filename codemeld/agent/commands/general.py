@@ -24,7 +24,9 @@ async def show_help(chat: Chat, _: str) -> None:
 
 async def mode(chat: Chat, argument: str) -> None:
     choices = [
-        Choice(mode, mode + " (current)" * (mode == chat.mode), mode[0], what) for mode, what in MODES.items()
+        Choice(mode, mode + " (current)" * (mode == chat.mode), mode[0], what)
+        for mode, what in MODES.items()
+        if mode != Mode.PLAN or not chat.hosted
     ]
     wanted = argument.lower().replace(" ", "-") or await chat.ask.pick("Mode", choices)
     if wanted:

@@ -1,0 +1,130 @@
+"""Version control, whichever system the project uses."""
+
+import os
+import shlex
+from collections.abc import Callable
+
+from codemeld.errors import Failure
+from codemeld.permissions.effects import Effect, Read, VersionControl
+from codemeld.protocol.display import counted
+from codemeld.tools.base import Context, Result, Tool
+from codemeld.tools.command import Command
+from codemeld.vcs import commands
+from codemeld.vcs.commands import Invocation
+from codemeld.vcs.library import Library, Repository
+from codemeld.vcs.sieve import DiffSieve
+
+READ_TIMEOUT_S = 60
+CHANGE_TIMEOUT_S = 600  # hooks may run the tests
+
+
+class Vcs(Tool):
+    """Version control. Reads: status, diff, log, show, blame, branches. Changes: stage, unstage, commit \
+(what is staged), branch, switch, fetch, pull, push."""
+
+    name = "vcs"
+    kind = "execute"
+
+    operation: str
+    paths: list[str] | None = None
+    path: str | None = None
+    revision: str | None = None
+    message: str | None = None
+    branch: str | None = None
+    remote: str | None = None
+    limit: int | None = None
+
+    def title(self) -> str:
+        details = (self.remote, self.branch, self.revision, self.path, *(self.paths or ()), self.message)
+        return f"{self.operation.capitalize()} {' '.join(filter(None, details))}".strip()
+
+    def effects(self, context: Context) -> list[Effect]:
+        repository, planned = self._plan(context)
+        operation = commands.operation_of(repository, self.operation)
+        changes, root = operation.kind == "change", context.workspace.root
+        runs = [
+            VersionControl(tuple(each.argv), root, changes, operation.network)
+            for each in planned
+            if not each.refusal
+        ]
+        return [*runs, *(Read.at(context.path(path)) for path in self._paths())]
+
+    async def run(self, context: Context) -> Result:
+        repository, planned = self._plan(context)
+        reading = commands.operation_of(repository, self.operation).kind == "read"
+        disarmed: dict[int, list[str]] = {}
+        parts: list[str] = []
+        for each in planned:
+            argv, template = each.argv, each.template
+            if reading and (disarm := template.reads.disarm):
+                if id(disarm) not in disarmed:
+                    disarmed[id(disarm)] = commands.disarming_options(
+                        disarm, await _listing(context, disarm.list, each)
+                    )
+                argv = [*argv[: each.options_at], *disarmed[id(disarm)], *argv[each.options_at :]]
+            blocked = context.workspace.rules().blocked
+            sieve = (
+                DiffSieve(template.file_header, repository.root, blocked) if template.file_header else None
+            )
+            command = await _finished(
+                context, argv, each, READ_TIMEOUT_S if reading else CHANGE_TIMEOUT_S, sieve
+            )
+            lines = command.report("").split("\n")
+            text = "\n".join(line for line in lines if not line.startswith(tuple(template.noise)))
+            if command.status:
+                return Result("\n".join([*parts, text]), text.partition("\n")[0], failed=True)
+            if each.refusal and not text:
+                raise Failure(each.refusal)
+            if not each.refusal:
+                parts.append(f"{each.label}:\n{text or '(none)'}" if each.label else text)
+        output = "\n".join(filter(None, parts))
+        return Result(
+            output or ("(none)" if reading else "Done."), counted(output.count("\n") + 1, "line") * reading
+        )
+
+    def _paths(self) -> list[str]:
+        return [*filter(None, [self.path]), *(self.paths or ())]
+
+    def _plan(self, context: Context) -> tuple[Repository, list[Invocation]]:
+        repository = context.service(Library).repository()
+        if repository is None:
+            raise Failure("This project is not under version control.")
+        limit = None if self.limit is None else str(self.limit)
+        named = {
+            "revision": self.revision,
+            "message": self.message,
+            "branch": self.branch,
+            "remote": self.remote,
+            "limit": limit,
+        }
+        given = {parameter: [text] for parameter, text in named.items() if text}
+        if paths := [os.path.relpath(context.path(path), context.workspace.root) for path in self._paths()]:
+            given["path"] = paths
+        return repository, commands.invocations(repository, self.operation, given)
+
+
+async def _listing(context: Context, argv: list[str], like: Invocation) -> str:
+    """Whole, since what it misses would stay armed. It may end with 1 for "none"."""
+    chunks: list[bytes] = []
+
+    def keep(chunk: bytes) -> bytes:
+        chunks.append(chunk)
+        return chunk
+
+    command = await _finished(context, argv, like, READ_TIMEOUT_S, keep)
+    if command.status not in (0, 1):
+        raise Failure(command.report())
+    return os.fsdecode(b"".join(chunks))
+
+
+async def _finished(
+    context: Context,
+    argv: list[str],
+    like: Invocation,
+    timeout: float,
+    sieve: Callable[[bytes], bytes] | None,
+) -> Command:
+    command = await context.start(argv, like.env, sieve)
+    if not await command.wait(timeout):
+        raise Failure(f"`{shlex.join(argv)}` was stopped after {timeout:g} s.\n{command.output.take()}")
+    return command

@@ -1,0 +1,62 @@
+"""The web, on the user's terms: every host passes the gate. The HTTP code loads on first use."""
+
+from codemeld.permissions.effects import Contact, Effect
+from codemeld.protocol.display import counted
+from codemeld.tools.base import Context, Result, Tool
+
+
+class WebSearch(Tool):
+    """Search the web."""
+
+    name = "web_search"
+    kind = "fetch"
+    parallel = True
+
+    query: str
+
+    def title(self) -> str:
+        return f"Search the web for {self.query}"
+
+    def effects(self, context: Context) -> list[Effect]:
+        from codemeld.tools.web.addresses import host_of, parse
+        from codemeld.tools.web.search import Searcher
+
+        url = context.service(Searcher).choose().url
+        return [Contact(self.name, host_of(parse(url)), url)]
+
+    async def run(self, context: Context) -> Result:
+        from codemeld.tools.web.search import Searcher
+
+        return Result((await context.service(Searcher).search(self.query))[: context.output_limit])
+
+
+class WebFetch(Tool):
+    """Fetch a page as Markdown. offset, in characters, reads on."""
+
+    name = "web_fetch"
+    kind = "fetch"
+    parallel = True
+
+    url: str
+    offset: int | None = None
+
+    def title(self) -> str:
+        return f"Fetch {self.url}"
+
+    def effects(self, context: Context) -> list[Effect]:
+        from codemeld.tools.web.addresses import host_of, parse
+
+        url = parse(self.url)
+        return [Contact(self.name, host_of(url), str(url))]
+
+    async def run(self, context: Context) -> Result:
+        from codemeld.tools.web.fetch import Fetcher
+
+        async def authorise(host: str, url: str, exceptional: bool) -> None:
+            await context.require(Contact(self.name, host, url, exceptional))
+
+        text = await context.service(Fetcher).fetch(self.url, authorise)
+        start = max(self.offset or 0, 0)
+        end = start + context.output_limit
+        more = f"\n[{len(text) - end:,} more characters. Go on with offset {end}.]" * (len(text) > end)
+        return Result(text[start:end] + more or "(no text)", counted(len(text), "character"))

@@ -1,0 +1,109 @@
+"""Fetching a page directly, from the very address that was checked, within bounds of size and time."""
+
+import asyncio
+import socket
+import zlib
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+import httpx
+
+from codemeld import __version__
+from codemeld.errors import Failure
+from codemeld.settings.store import SettingsStore
+from codemeld.tools.web.addresses import host_of, is_public, parse
+from codemeld.tools.web.readable import readable
+
+MAX_BYTES = 5 * 2**20  # on the wire, and again once decompressed
+MAX_REDIRECTS = 10
+TIMEOUT_S = 30  # for each hop
+CONNECT_TIMEOUT_S = 8  # for each of a host's addresses
+
+Authorise = Callable[[str, str, bool], Awaitable[None]]  # host, URL, and whether the scheme or port changed
+
+_HEADERS = {
+    "User-Agent": f"codemeld/{__version__}",
+    "Accept": "text/markdown, text/html;q=0.9, text/*;q=0.8, application/json;q=0.8, */*;q=0.1",
+    "Accept-Encoding": "gzip",
+    "Connection": "close",  # two names may share an address, and each needs its own certificate checked
+}
+
+
+class Fetcher:
+    def __init__(self, settings: SettingsStore) -> None:
+        self.resolve: Callable[[str], Awaitable[list[str]]] = _resolve
+        self.transport: httpx.AsyncBaseTransport = (
+            httpx.AsyncHTTPTransport()
+        )  # takes no proxy, cookie or .netrc
+
+    async def fetch(self, text: str, authorise: Authorise) -> str:
+        """The first host is authorised already."""
+        url = parse(text)
+        for _ in range(MAX_REDIRECTS + 1):
+            try:
+                async with asyncio.timeout(TIMEOUT_S):
+                    response, body = await self._get(url)
+                    if not response.has_redirect_location:
+                        page = await asyncio.to_thread(
+                            readable, body, response.headers.get("content-type", ""), str(url)
+                        )
+                        if not response.is_success:
+                            raise Failure(f"{host_of(url)} answered {response.status_code}.\n{page[:1000]}")
+                        return page
+                following = parse(str(url.join(response.headers["location"])))
+            except TimeoutError:
+                raise Failure(f"{host_of(url)} did not send the page within {TIMEOUT_S} s.") from None
+            except (httpx.HTTPError, httpx.InvalidURL, zlib.error, OSError, UnicodeError) as error:
+                raise Failure(
+                    f"Cannot fetch from {host_of(url)}: {str(error) or type(error).__name__}"
+                ) from None
+            await authorise(
+                host_of(following),
+                str(following),
+                (following.scheme, following.port) != (url.scheme, url.port),
+            )
+            url = following
+        raise Failure(f"The page redirects more than {MAX_REDIRECTS} times.")
+
+    async def aclose(self) -> None:
+        await self.transport.aclose()
+
+    async def _get(self, url: httpx.URL) -> tuple[httpx.Response, bytes]:
+        addresses = await self.resolve(host_of(url))
+        if not addresses or not all(map(is_public, addresses)):
+            raise Failure(f"Refused: {host_of(url)} is a loopback, private, link-local or metadata address.")
+        for address in addresses[:-1]:
+            with suppress(httpx.ConnectError, httpx.ConnectTimeout):
+                return await self._get_from(address, url)
+        return await self._get_from(addresses[-1], url)
+
+    async def _get_from(self, address: str, url: httpx.URL) -> tuple[httpx.Response, bytes]:
+        extensions = {"sni_hostname": host_of(url), "timeout": {"connect": CONNECT_TIMEOUT_S}}
+        headers = {"Host": url.netloc.decode("ascii"), **_HEADERS}
+        request = httpx.Request("GET", url.copy_with(host=address), headers=headers, extensions=extensions)
+        response = await self.transport.handle_async_request(request)
+        response.request = request
+        try:
+            return response, b"" if response.has_redirect_location else await _body(response)
+        finally:
+            await response.aclose()
+
+
+async def _body(response: httpx.Response) -> bytes:
+    """httpx's own decompression has no limit."""
+    data = bytearray()
+    async for chunk in response.aiter_raw():
+        data += chunk
+        if len(data) > MAX_BYTES:
+            break
+    body = bytes(data)
+    if len(body) <= MAX_BYTES and response.headers.get("content-encoding", "identity").lower() != "identity":
+        body = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, MAX_BYTES + 1)
+    if len(body) > MAX_BYTES:
+        raise Failure(f"The page is larger than {MAX_BYTES >> 20} MB.")
+    return body
+
+
+async def _resolve(host: str) -> list[str]:
+    found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    return list(dict.fromkeys(str(address[0]) for *_, address in found))

@@ -1,0 +1,103 @@
+"""From an operation and the model's arguments to argument lists. No argument can become an option."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from codemeld.errors import Failure
+from codemeld.vcs.library import Repository
+from codemeld.vcs.template import Disarm, Operation, Pattern, Template
+
+# Each begins with no dash, and has nothing that makes a refspec, a URL, a query or a path inside a revision.
+_SHAPES = {
+    "revision": (r"[\w@.][\w@./~^+-]*", "a branch, a tag or an id, such as HEAD~2"),
+    "branch": (r"\w[\w./-]*", "a plain branch name"),
+    "remote": (r"\w[\w.-]*", "the name of a configured remote"),
+    "limit": (r"[1-9]\d{0,3}", "a number from 1 to 9999"),
+    "message": (r"\s*[^\s\0][^\0]*", "a text that is not empty"),
+}
+_PLACEHOLDER = re.compile(r"\{(path|quoted_path|revision|branch|remote|message|limit)\}")
+
+Values = Mapping[str, Sequence[str]]  # only `path` has more than one
+
+
+class Invocation(NamedTuple):
+    argv: list[str]
+    env: dict[str, str]
+    template: Template
+    label: str | None = None
+    refusal: str | None = None  # set for a precondition: why to stop if it prints nothing
+    options_at: int = 1  # where in `argv` more options can go
+
+
+def operation_of(repository: Repository, name: str) -> Operation:
+    operations = repository.templates[repository.system].operations
+    if name not in operations:
+        raise Failure(f"{repository.system} has no operation `{name}` here. It has: {', '.join(operations)}.")
+    return operations[name]
+
+
+def invocations(repository: Repository, name: str, given: Values) -> list[Invocation]:
+    """Paths are relative to the project's root, where the programs run."""
+    template, operation = repository.templates[repository.system], operation_of(repository, name)
+    patterns = [step.run for step in operation.steps]
+    used = {found.removeprefix("quoted_") for found in _PLACEHOLDER.findall(str(patterns))}
+    for parameter, texts in given.items():
+        if parameter not in used:
+            raise Failure(f"{name} takes no {parameter}. It takes: {', '.join(sorted(used)) or 'nothing'}.")
+        shape, wanted = _SHAPES.get(parameter, (r"[^\0]+", "a path"))
+        if not all(re.fullmatch(shape, text) for text in texts):
+            raise Failure(f"The {parameter} must be {wanted}.")
+    if missing := [parameter for parameter in operation.needs if parameter not in given]:
+        raise Failure(f"{name} needs a {missing[0]}.")
+
+    values: dict[str, Sequence[str]] = {key: [text] for key, text in operation.defaults.items()}
+    values |= given
+    values["path"] = [path if path == "." else f"./{path}" for path in values.get("path", ())]
+    values["quoted_path"] = [json.dumps(path, ensure_ascii=False) for path in values["path"]]
+
+    def invocation(pattern: Pattern, label: str | None, refusal: str | None = None) -> Invocation:
+        program, *rest = _filled(pattern, values)
+        if operation.kind == "change":
+            return Invocation([*template.wrapper, program, *rest], template.env, template, label, refusal)
+        wrapper = template.wrapper if template.reads.wrapper is None else template.reads.wrapper
+        argv = [*wrapper, program, *template.reads.options, *rest]
+        return Invocation(argv, template.env | template.reads.env, template, label, refusal, len(wrapper) + 1)
+
+    check = operation.refuse_if_silent
+    result = [invocation(check.run, None, check.because)] if check else []
+    for step in operation.steps:
+        other = repository._replace(system=step.borrow or "")
+        lent = other.system in other.templates and "revision" not in given  # ids differ between systems
+        if lent and other.system != repository.system and operation_of(other, name).kind == operation.kind:
+            result += invocations(
+                other._replace(templates={other.system: other.templates[other.system]}), name, given
+            )
+        else:
+            result.append(invocation(step.run, step.label))
+    return result
+
+
+def disarming_options(disarm: Disarm, listing: str) -> list[str]:
+    return [
+        disarm.option.replace("{found}", found) for found in re.findall(disarm.pattern, listing, re.MULTILINE)
+    ]
+
+
+def _filled(pattern: Pattern, values: Values) -> Iterator[str]:
+    """An argument whose value was not given is left out, and one that names the path is repeated for each."""
+    for element in pattern:
+        group = [element] if isinstance(element, str) else element
+        names = {name for text in group for name in _PLACEHOLDER.findall(text)}
+        if all(values.get(name) for name in names):
+            for index in range(max((len(values[name]) for name in names), default=1)):
+                chosen = {name: values[name][index % len(values[name])] for name in names}
+                yield from (_argument(text, chosen) for text in group)
+
+
+def _argument(text: str, chosen: Mapping[str, str]) -> str:
+    argument = _PLACEHOLDER.sub(lambda found: chosen[found[1]], text)
+    if argument.startswith("-") and not text.startswith("-"):
+        raise Failure("That text cannot begin with a dash.")
+    return argument

@@ -1,0 +1,102 @@
+# How codemeld drives git. Edit it freely: an upgrade replaces this file only while it is unchanged.
+markers: [.git]
+protected: [.git/hooks, .git/config]
+branch_pattern: '^## (?:No commits yet on )?(.+?)(?:\.\.\..*)?$'
+file_header: '^diff --(?:git|cc|combined) (.*)'
+env: {GIT_LITERAL_PATHSPECS: "1"}
+
+# A read runs no program that the repository's configuration names.
+reads:
+  env: {GIT_OPTIONAL_LOCKS: "0", GIT_NO_LAZY_FETCH: "1", CODEMELD_EMPTY: ""}
+  options: [
+    --no-pager, -c, core.fsmonitor=false, -c, core.hooksPath=/dev/null, -c, log.showSignature=false,
+    -c, protocol.allow=never, -c, color.ui=never, -c, core.quotePath=false, -c, status.submoduleSummary=false,
+    -c, diff.submodule=short, -c, diff.autoRefreshIndex=false, -c, diff.noPrefix=false,
+    -c, diff.mnemonicPrefix=false, -c, diff.srcPrefix=a/, -c, diff.dstPrefix=b/, -c, diff.relative=false,
+  ]
+  # Filters have names of their own, so they are listed first, then emptied one by one.
+  disarm:
+    list: [git, config, --show-scope, --name-only, --get-regexp, '^filter\.']
+    pattern: '^(?:local|worktree)\t(.*)$'
+    option: "--config-env={found}=CODEMELD_EMPTY"
+
+operations:
+  status:
+    kind: read
+    defaults: {path: .}
+    steps:
+      - run: [git, status, --short, --branch, --no-ahead-behind, --ignore-submodules=dirty, --, "{path}"]
+  diff:
+    kind: read
+    defaults: {path: .}
+    steps:
+      - label: Staged
+        run: [git, diff, --cached, --no-ext-diff, --no-textconv, "{revision}", --, "{path}"]
+      - label: Unstaged
+        run: [git, diff, --no-ext-diff, --no-textconv, --ignore-submodules=dirty, --, "{path}"]
+  log:
+    kind: read
+    defaults: {limit: "20"}
+    steps:
+      - run: [git, log, "--max-count={limit}", --date=short, "--format=%h %ad %an%d %s", "{revision}", --, "{path}"]
+  show:
+    kind: read
+    defaults: {revision: HEAD}
+    steps:
+      - run: [git, show, --format=medium, --no-ext-diff, --no-textconv, "{revision}^0", --, "{path}"]
+  blame:
+    kind: read
+    needs: [path]
+    steps:
+      - run: [git, blame, --no-textconv, --date=short, "{revision}", --, "{path}"]
+  branches:
+    kind: read
+    steps:
+      - run: [git, branch, --all, --verbose, --no-color]
+  stage:
+    kind: change
+    needs: [path]
+    steps:
+      - run: [git, add, --, "{path}"]
+  unstage:
+    kind: change
+    needs: [path]
+    steps:
+      - run: [git, reset, --quiet, --, "{path}"]
+  commit:
+    kind: change
+    needs: [message]
+    refuse_if_silent:
+      run: [git, diff, --cached, --name-only, --no-ext-diff, --no-textconv]
+      because: Nothing is staged. Stage what belongs in the commit first.
+    steps:
+      - run: [git, commit, "--message={message}"]
+  branch:
+    kind: change
+    needs: [branch]
+    steps:
+      - run: [git, branch, "{branch}", "{revision}"]
+  switch:
+    kind: change
+    needs: [branch]
+    steps:
+      - run: [git, switch, --no-overwrite-ignore, "{branch}"]
+  fetch:
+    kind: change
+    network: true
+    steps:
+      - run: [git, fetch, "{remote}"]
+  pull:
+    kind: change
+    network: true
+    defaults: {remote: origin}
+    steps:
+      - run: [git, pull, --ff-only, --no-rebase, --no-autostash, "{remote}", "{branch}"]
+  push:
+    kind: change
+    network: true
+    needs: [branch]
+    defaults: {remote: origin}
+    steps:
+      # With both ends named, no refspec in the configuration can force it.
+      - run: [git, push, "{remote}", "refs/heads/{branch}:refs/heads/{branch}"]

@@ -1,0 +1,75 @@
+"""What a template file may say. docs/version-control.md describes each key."""
+
+import re
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from codemeld.settings.schema import Command, Section, Text
+
+# An inner list stands or falls as one, for an option that takes its value as the next argument.
+Pattern = Annotated[list[str | list[str]], Meta(min_length=1)]
+Parameter = Literal["path", "revision", "branch", "remote", "message", "limit"]
+
+
+class Step(Section):
+    run: Pattern
+    label: str | None = None
+    borrow: str | None = None  # another system, whose steps replace this one where it shares the root
+
+
+class Precondition(Section):
+    run: Pattern
+    because: str
+
+
+class Operation(Section):
+    kind: Literal["read", "change"]
+    steps: Annotated[list[Step], Meta(min_length=1)]
+    needs: list[Parameter] = []
+    defaults: dict[Parameter, str] = {}
+    network: bool = False
+    refuse_if_silent: Precondition | None = None
+
+
+class Disarm(Section):
+    """Each match of `pattern` in the output of `list` adds one `option` to every read."""
+
+    list: Command
+    pattern: str
+    option: str
+
+    def __post_init__(self) -> None:
+        _check(self.pattern)
+
+
+class Reads(Section):
+    env: dict[str, str] = {}
+    wrapper: list[str] | None = None  # in place of the template's own
+    options: list[str] = []  # go right after the program's name
+    disarm: Disarm | None = None
+
+
+class Template(Section):
+    markers: Annotated[list[Text], Meta(min_length=1)]
+    operations: dict[str, Operation]
+    protected: list[Text] = []
+    branch_pattern: str | None = None  # finds the branch in the output of `status`
+    file_header: str | None = None  # begins a file's part of a diff, and captures its name
+    noise: list[Text] = []  # lines that begin so are dropped from the output
+    env: dict[str, str] = {}
+    wrapper: list[str] = []  # goes in front of every program
+    reads: Reads = field(default_factory=Reads)
+
+    def __post_init__(self) -> None:
+        for pattern in filter(None, (self.branch_pattern, self.file_header)):
+            _check(pattern)
+
+
+def _check(pattern: str) -> None:
+    try:
+        groups = re.compile(pattern).groups
+    except re.error as error:
+        raise ValueError(f"`{pattern}` is not a regular expression: {error}") from None
+    if groups != 1:
+        raise ValueError(f"`{pattern}` needs exactly one group in parentheses")

@@ -1,0 +1,124 @@
+"""Edits through `codemeld run`, checked byte for byte."""
+
+import os
+
+import pytest
+
+from tests.support.model import bash, call, edit, read, write
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "new", "after"),
+    [
+        pytest.param(b"a\r\nb\r\n", "a\nb", "a\nx\nb", b"a\r\nx\r\nb\r\n", id="CRLF"),
+        pytest.param(b"a\r\nb\nc\r\n", "b", "x", b"a\r\nx\nc\r\n", id="mixed endings"),
+        pytest.param(b"\xef\xbb\xbfa\nb\n", "a\nb", "x\nb", b"\xef\xbb\xbfx\nb\n", id="BOM"),
+        pytest.param(b"caf\xe9 \x93\nb\n", "b", "x", b"caf\xe9 \x93\nx\n", id="cp1252"),
+        pytest.param(b"f:\n\ta\n\tb\n", "    a\n    b", "    a\n    x", b"f:\n\ta\n\tx\n", id="tabs"),
+        pytest.param(b"a\nb", "b", "x", b"a\nx", id="no final newline"),
+    ],
+)
+def test_only_the_matched_bytes_change(world, before, old, new, after):
+    path = world.write("file", before)
+    world.run(edit("file", old, new))
+    assert path.read_bytes() == after
+
+
+def test_the_mode_and_a_symlink_survive(world):
+    script = world.write("real/run.sh", "echo a\n")
+    script.chmod(0o751)
+    (world.root / "link").symlink_to("real/run.sh")
+    world.run(edit("link", "a", "b"))
+    assert (world.root / "link").is_symlink()
+    assert script.read_text() == "echo b\n"
+    assert script.stat().st_mode & 0o777 == 0o751
+    assert os.listdir(script.parent) == ["run.sh"]
+
+
+def test_a_link_out_of_the_project_is_judged_where_it_leads(world):
+    (outside := world.folder / "outside").write_text("a")
+    (world.root / "link").symlink_to(outside)
+    assert world.run(edit("link", "a", "b")).returncode == 3
+    assert outside.read_text() == "a"
+
+
+def test_a_file_changed_since_it_was_read_is_not_overwritten_even_after_a_resume(world):
+    world.write("file", "one\n")
+    world.run(read("file"))
+    world.write("file", "one\nthe user's line\n")
+    results = world.results_of(edit("file", "one", "1"), write("file", "new\n"), options=["--continue"])
+    assert "changed since you read it" in results[-1]
+    assert world.read("file") == "1\nthe user's line\n"
+    world.run(read("file"), write("file", "new\n"), write("file", "newer\n"), options=["--continue"])
+    assert world.read("file") == "newer\n"
+
+
+def test_the_edits_of_one_response_see_each_other(world):
+    results = world.results_of(
+        [
+            write("a/b/new", "one\n"),
+            edit("a/b/new", "one", "two"),
+            edit("a/b/new", "nil", "x"),
+            read("a/b/new"),
+        ]
+    )
+    assert world.read("a/b/new") == "two\n"
+    assert "not in the file" in results[2]
+    assert results[3] == "1\ttwo"
+
+
+def test_calls_keep_their_order_around_a_command(world):
+    results = world.results_of([write("f", "one"), bash("cat f"), edit("f", "one", "two"), bash("cat f")])
+    assert (results[1], results[3]) == ("one", "two")
+
+
+def test_a_mask_is_never_written(world):
+    world.write("config", "key = sk-scripted-key\n")
+    world.run(read("config"), lambda body: write("config", body["messages"][-1]["content"][2:] + "\nmore\n"))
+    assert "mask" in world.model.results()[-1]
+    assert world.read("config") == "key = sk-scripted-key\n"
+    assert "sk-scripted-key" not in world.session_files()[0].read_text()
+
+
+@pytest.mark.parametrize("name", ["with space", "new\nline", "-rf", "日本語"])
+def test_odd_names_work(world, name):
+    results = world.results_of(
+        write(name, "needle"), call("grep", pattern="needle"), call("glob", pattern="*")
+    )
+    assert world.read(name) == "needle"
+    assert results[1:] == [name.replace("\n", "\\n") + suffix for suffix in (":1:needle", "")]
+
+
+def test_move_never_overwrites(world):
+    world.write("a", "a")
+    world.write("b", "b")
+    results = world.results_of(
+        call("move", source="a", destination="b"), call("move", source="a", destination="d/c")
+    )
+    assert "never overwrites" in results[0]
+    assert (world.read("b"), world.read("d/c")) == ("b", "a")
+
+
+def test_moving_a_folder_does_not_carry_a_blocked_file_out_of_its_rule(world):
+    world.settings("blocked_paths: [config/keys]")
+    world.write("config/keys", "secret")
+    assert "Refused" in world.results_of(call("move", source="config", destination="open"))[0]
+    assert world.read("config/keys") == "secret"
+
+
+def test_delete_needs_its_own_flag_and_takes_a_link_but_not_its_target(world):
+    world.write("real/file", "kept")
+    (world.root / "link").symlink_to("real")
+    refused = world.run(call("delete", path="link"), options=["--files-authorized", "link"])
+    assert refused.returncode == 3
+    assert "--files-authorized-delete" in refused.stderr
+    assert (
+        world.run(call("delete", path="link"), options=["--files-authorized-delete", "link"]).returncode == 0
+    )
+    assert os.listdir(world.root) == ["real"]
+    assert world.read("real/file") == "kept"
+
+
+def test_make_dir_makes_parents(world):
+    world.run(call("make_dir", path="a/b"))
+    assert (world.root / "a/b").is_dir()

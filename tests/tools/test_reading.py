@@ -1,0 +1,109 @@
+import os
+
+from tests.support.model import bash, call, read
+
+PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
+
+
+def test_a_long_file_is_read_in_pages(world):
+    world.write("long", "".join(f"line {number}\n" for number in range(1, 5001)))
+    whole, page, past = world.results_of(
+        [read("long"), read("long", offset=4999, limit=5), read("long", offset=6000)]
+    )
+    assert whole.endswith("[Lines 1-2000 of 5,000. Go on with offset 2001.]")
+    assert page == "4999\tline 4999\n5000\tline 5000"
+    assert "5,000 lines" in past
+
+
+def test_what_is_not_ordinary_text_gets_a_short_answer(world):
+    world.write("binary", b"\0\1\2" * 1000)
+    world.write("wide", "x" * 3_000_000)
+    world.write("app.py", "")
+    with world.write("huge", "first line\n" * 10_000).open("ab") as huge:
+        huge.truncate(2**33)
+    os.mkfifo(world.root / "pipe")
+    names = ["binary", "wide", "huge", "pipe", "/dev/zero", ".", "ap.py", "app.py"]
+    results = world.results_of([*map(read, names), call("grep", pattern="x", path="pipe")])
+    expected = [
+        "binary file",
+        "more characters",
+        "first line",
+        "pipe",
+        "device",
+        "folder",
+        "mean app.py",
+        "empty",
+        "regular",
+    ]
+    for result, words in zip(results, expected, strict=True):
+        assert words in result and len(result) < 3000
+
+
+def test_an_image_reaches_the_model(world):
+    world.write("shot.png", PNG)
+    world.run(read("shot.png"))
+    assert "data:image/png;base64,iVBOR" in str(world.model.requests[-1])
+
+
+def test_search_honours_ignore_files_and_leaves_blocked_files_out(world):
+    world.settings("blocked_paths: [private]")
+    for name in (
+        "src/a.py",
+        "src/deep/b.ts",
+        ".hidden.py",
+        "build/c.py",
+        ".env",
+        "src/private/d.py",
+        ".git/e.py",
+    ):
+        world.write(name, "a needle\r\n")
+    world.write(".gitignore", "build\n")
+    (world.root / "link.py").symlink_to(".env")
+    found, filtered, by_name, by_path, top, listed = world.results_of(
+        [
+            call("grep", pattern="need.e$"),
+            call("grep", pattern="needle", path="src", glob="*.ts"),
+            call("glob", pattern="*.{py,ts}"),
+            call("glob", pattern="src/**/*.ts"),
+            call("glob", pattern="src/*"),
+            call("list_dir", path="src"),
+        ]
+    )
+    assert found == ".hidden.py:1:a needle\nsrc/a.py:1:a needle\nsrc/deep/b.ts:1:a needle"
+    assert filtered == "src/deep/b.ts:1:a needle"
+    assert by_name == ".hidden.py\nsrc/a.py\nsrc/deep/b.ts"
+    assert (by_path, top, listed) == ("src/deep/b.ts", "src/a.py", "a.py\ndeep/")
+
+
+def test_a_pattern_is_never_an_option_and_a_bad_one_is_explained(world):
+    world.write("file", "--version\n")
+    found, bad = world.results_of([call("grep", pattern="--version"), call("grep", pattern="(")])
+    assert found == "file:1:--version"
+    assert "unclosed group" in bad
+
+
+def test_many_matches_are_cut_short(world):
+    world.write("file", "needle\n" * 100_000)
+    (result,) = world.results_of(call("grep", pattern="needle"))
+    assert result.endswith("Narrow the search.]") and len(result) < 30_000
+
+
+def test_blocked_paths_are_refused_by_any_spelling(world):
+    world.write(".env", "TOKEN=hidden")
+    (world.user_home / ".ssh").mkdir()
+    (world.user_home / ".ssh/id").write_text("hidden")
+    (world.root / "link").symlink_to(world.user_home / ".ssh")
+    paths = [".env", "x/../.env", "~/.ssh/id", "link/id", "/proc/self/environ", world.settings_file]
+    results = world.results_of([*map(read, paths), call("grep", pattern="hidden", path="~")])
+    assert all(result.startswith("Refused") for result in results[:-1])
+    assert "unblocked_paths" in results[0]
+    assert results[-1] == "No matches."
+
+
+def test_a_name_that_is_not_utf8_breaks_nothing(world):
+    world.write(os.fsdecode(b"caf\xe9"), "needle")
+    results = world.results_of([call("list_dir"), call("grep", pattern="needle"), bash("echo more >> caf*")])
+    assert results[:2] == ["caf\ufffd", "caf\ufffd:1:needle"]
+    assert world.codemeld("run", "--continue", "--json", "Again").returncode == 0
+    assert world.codemeld("rewind", "--yes").returncode == 0
+    assert world.read(os.fsdecode(b"caf\xe9")) == "needle"

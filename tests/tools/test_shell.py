@@ -1,0 +1,106 @@
+"""The shell, confined and not."""
+
+import os
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from codemeld.permissions.masking import Masker
+from codemeld.tools.output import Output
+from tests.support.model import bash, read
+from tests.support.world import eventually, running
+
+
+@pytest.fixture(params=["build", "auto-edits"])
+def shell(request, world):
+    """Runs a script as the model would, and returns what it is told."""
+
+    def run(script, *then, **arguments):
+        world.write("script.sh", script)
+        world.codemeld("permissions", "add", "bash script.sh")
+        return world.results_of(bash("bash script.sh", **arguments), *then, mode=request.param)
+
+    return run
+
+
+@pytest.fixture
+def sleeper():
+    """A command line that no other test has."""
+    seconds = f"1000.{int.from_bytes(os.urandom(4))}"
+    yield f"sleep {seconds}"
+    eventually(lambda: not running(seconds))
+
+
+def test_output_and_status_reach_the_model(shell):
+    assert shell("echo out; echo err >&2; exit 4") == ["out\nerr\n[exit status 4]"]
+
+
+def test_a_command_has_no_input_and_no_terminal(shell):
+    assert shell("cat; read line || echo no input; (: </dev/tty) 2>/dev/null || echo no terminal") == [
+        "no input\nno terminal"
+    ]
+
+
+def test_nothing_waits_for_an_editor_or_a_pager(world, shell):
+    world.commit_all()
+    world.env |= dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "PAGER", "GIT_PAGER"), "sleep 500;")
+    assert shell("git commit --amend --allow-empty; git -p log; echo ended", timeout=60)[0].endswith("ended")
+
+
+def test_a_call_ends_with_its_shell_and_leaves_nothing_behind_codemeld(shell, sleeper):
+    assert shell(f"{sleeper} & setsid {sleeper} & echo done")[0].startswith("done")
+
+
+def test_a_timeout_stops_the_whole_tree(shell, sleeper):
+    (result,) = shell(f"echo before; setsid {sleeper} & {sleeper}", timeout=2)
+    assert result.startswith("before") and "Stopped after 2 s" in result
+
+
+def test_long_output_keeps_head_and_tail_and_the_rest_can_be_read(shell):
+    def read_the_rest(body):
+        return read(
+            re.search(r"output is in (\S+)\]", body["messages"][-1]["content"])[1], offset=50_000, limit=1
+        )
+
+    result, middle = shell("seq 100000", read_the_rest)
+    assert result.startswith("1\n2\n") and result.endswith("\n100000") and len(result) < 31_000
+    assert middle.startswith("50000\t50000\n")
+
+
+def test_binary_output_does_not_poison_the_session(world, shell):
+    assert shell(r"printf 'a\0b\xff\x1b[31mred\x1b[0m\n10%%\r100%%'") == ["a\ufffdb\ufffdred\n100%"]
+    assert world.codemeld("run", "--continue", "Again").returncode == 0
+
+
+def test_provider_keys_are_not_in_the_environment_unless_listed(world, shell):
+    world.env |= {"OPENAI_API_KEY": "sk-from-the-environment", "TAVILY_API_KEY": "tvly-from-the-environment"}
+    assert shell("echo ${#OPENAI_API_KEY} ${#TAVILY_API_KEY}") == ["0 0"]
+    world.settings("shell: {pass_env: [OPENAI_API_KEY]}")
+    assert shell("echo ${#OPENAI_API_KEY} ${#TAVILY_API_KEY}") == ["23 0"]
+
+
+def test_failures_in_the_output_become_problems(world):
+    world.write("test_a.py", "def test_a():\n    assert False\n")
+    done = world.run(bash("pytest -q"), options=["--json"])
+    assert re.search(r'"type":"problems".*test_a.py","line":2', done.stdout)
+
+
+@given(
+    st.lists(
+        st.sampled_from([b"a", b"\n", "é".encode(), b"sk-the-secret", b"sk-\x1b[1;31mthe-secret"]),
+        max_size=60,
+    ),
+    st.integers(1, 9),
+)
+def test_output_is_masked_and_complete_however_it_is_split(tmp_path_factory, parts, size):
+    data, masker = b"".join(parts), Masker(["sk-the-secret"])
+    spill = tmp_path_factory.getbasetemp() / "spill"
+    output = Output(masker, 20, lambda: spill.open("w", encoding="utf-8"))
+    streamed = "".join(output.feed(data[at : at + size]) for at in range(0, len(data), size)) + output.close()
+    whole, taken = masker.mask(data.decode().replace("\x1b[1;31m", "")), output.take()
+    assert streamed == whole
+    if len(whole) > 20:
+        assert taken.startswith(whole[:10]) and taken.endswith(whole[-10:])
+    assert (spill.read_text(encoding="utf-8") if len(whole) > 20 else taken) == whole
