@@ -1,5 +1,8 @@
 """The paths that are blocked or protected before any setting says so."""
 
+import os
+import sys
+
 # Below the user's home folder.
 CREDENTIAL_STORES = (
     ".ssh",
@@ -89,6 +92,8 @@ PROTECTED = (
     ".mcp.json",
     ".claude/settings.json",
     ".claude/settings.local.json",
+    # codemeld imports as it goes, and may have been installed in the project's own virtualenv.
+    *(os.path.realpath(folder) for folder in sys.path if folder.endswith("-packages")),
 )
 
 # Commands write these as they work, but a structured write into one is always asked about.

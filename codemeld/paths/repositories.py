@@ -78,17 +78,19 @@ def tracked_by(path: str) -> set[str]:
     for name, listing in ((".git", "index"), (".hg", "dirstate"), (".jj", "working_copy/tree_state")):
         if top := repository_above(os.path.dirname(path), name):
             file = f"{_git_folder(top) if name == '.git' else f'{top}/{name}'}/{listing}"
-            if (seen := fingerprint(file)) and _lists(file, seen, os.path.relpath(path, top)):
+            try:
+                if (seen := fingerprint(file)) and _lists(file, seen, os.path.relpath(path, top)):
+                    tools.add(name)
+            except OSError:
                 tools.add(name)
     return tools
 
 
 @lru_cache(256)
 def _lists(file: str, _version: object, name: str) -> bool:
-    try:
-        listing = Path(file).read_bytes()
-    except OSError:
+    if not os.path.isfile(file):  # a named pipe would never end
         return True
+    listing = Path(file).read_bytes()
     # These formats compress their names, or keep them in another file.
     opaque = listing.startswith((b"DIRC\0\0\0\4", b"dirstate-v2")) or b"link\0\0" in listing
     encoded = os.fsencode(name)

@@ -11,6 +11,7 @@ _REFUSED = re.compile(
     r"|\bE(ROFS|ACCES|PERM|BUSY)\b|readonly database",
     re.IGNORECASE,
 )
+_NOT_EXECUTABLE = re.compile(r"sh: (line \d+: |\d+: )?\./[\w/-]+(\.sh|\.py)?: Permission denied")
 _NETWORK = re.compile(
     r"network is unreachable|could(n't| not) resolve (host|proxy)"
     r"|temporary failure (in name resolution|resolving)"
@@ -37,7 +38,8 @@ _TEMP = "Temporary files go in $TMPDIR."
 
 def explain_failure(output_tail: str, boundary: Boundary) -> str | None:
     """Judged by what the command printed, so it speaks only where that names something the boundary stops."""
-    refusals = "\n".join(line for line in output_tail.split("\n") if _REFUSED.search(line))
+    lines = (line for line in output_tail.split("\n") if _REFUSED.search(line))
+    refusals = "\n".join(line for line in lines if not _NOT_EXECUTABLE.search(line))
     if _CREDENTIALS.search(output_tail):
         return f"The sandbox hides credentials and their agents, which this command needs. {_BUILD}"
     names = list(_names(refusals, boundary))
@@ -79,6 +81,10 @@ def _explain_write(names: list[tuple[str, str]], boundary: Boundary) -> str:
             )
     for name, path in names:
         if "/" in name and not path.startswith(f"{rules.root}/"):
+            if rules.in_repository_folder(path):
+                return (
+                    "The sandbox cannot write a repository that lies outside the project. Use the vcs tool."
+                )
             outside = f"The sandbox lets commands write only the project, and {path} is outside it."
             return f"{outside} {_TEMP} If it must be written there: {_BUILD}"
     return (

@@ -80,9 +80,9 @@ class Launcher:
         with ours:
             with theirs:
                 socket.send_fds(self.prepare(), [wire.NETWORK], [theirs.fileno()])
-            answer, descriptors = await asyncio.to_thread(wire.receive_descriptors, ours, 1 << 16)
+            answer, descriptors = await asyncio.to_thread(wire.receive, ours)
         if not descriptors:
-            _, why = wire.unpack(bytearray(answer)) or (None, "the process that starts commands ended")
+            _, why = answer or (None, "the process that starts commands ended")
             raise Failure(why)
         return descriptors[0]
 

@@ -1,7 +1,7 @@
 """A boundary as real paths that exist now: what is writable, what read-only, and what hidden."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from functools import lru_cache
 from glob import glob
 from pathlib import Path
@@ -36,8 +36,9 @@ def lay_out(boundary: Boundary, temp: str) -> Layout:
     if why := rules.blocked(root):
         raise Failure(f"The project folder itself is blocked: {why}.")
     elsewhere, readable = _locations(rules)
-    blocked = [path for path in (*elsewhere, *map(str, boundary.blocked)) if _exists(path)]
-    targets = {real for path in blocked if _exists(real := os.path.realpath(path))}
+    indexed = (str(p) for p in boundary.blocked if not (p.name.startswith(".env") and _is_packaged(p, root)))
+    blocked = _present((*elsewhere, *indexed))
+    targets = _present(map(os.path.realpath, blocked))
     exceptions = {os.path.realpath(path) for path in readable if _exists(path)} - targets
     exceptions = {path for path in exceptions if os.path.exists(path) and not rules.blocked(path)}
 
@@ -53,11 +54,14 @@ def lay_out(boundary: Boundary, temp: str) -> Layout:
         return Layout(root, temp, [temp], [], hidden, shown, tracked, set())
 
     protected = find_protected(rules, boundary.protected)
-    held = {step for path in (*protected, *blocked) for step in _steps(path, root) if _exists(step)}
+    held = _present(step for path in (*protected, *blocked) for step in _steps(path, root))
     read_only = [
         path
         for path in sorted(held)
-        if path.startswith(f"{root}/") and held.isdisjoint(parents(path)) and not within(path, hidden)
+        if path.startswith(f"{root}/")
+        and held.isdisjoint(parents(path))
+        and path not in targets
+        and not is_covered(path)
     ]
     return Layout(root, temp, [root, temp], read_only, hidden, shown, tracked, protected)
 
@@ -65,7 +69,8 @@ def lay_out(boundary: Boundary, temp: str) -> Layout:
 def find_protected(rules: PathRules, indexed: Iterable[Path]) -> set[str]:
     """The index's, and those at the top of the project, which are too weighty to leave to it."""
     root = str(rules.root)
-    found = {*map(str, indexed), *repositories.run_by_repositories(rules.root)}
+    found = {str(path) for path in indexed if not _is_packaged(path, root)}
+    found.update(repositories.run_by_repositories(rules.root))
     for pattern in (builtin.PROJECT_SETTINGS, *rules.protected_patterns):
         if pattern.startswith(_MODULES):  # not a glob, which would walk all their objects
             name = pattern.removeprefix(_MODULES)
@@ -77,7 +82,7 @@ def find_protected(rules: PathRules, indexed: Iterable[Path]) -> set[str]:
             found.update(f"{root}/{name}" for name in glob(pattern, root_dir=root, include_hidden=True))
     if os.path.islink(pointer := f"{root}/.git") or os.path.isfile(pointer):
         found.add(pointer)
-    return {path for path in found if path.startswith(f"{root}/") and _exists(path)}
+    return {path for path in _present(found) if path.startswith(f"{root}/")}
 
 
 def absent_protected(rules: PathRules) -> list[str]:
@@ -101,8 +106,28 @@ def folders_above(closed: Iterable[str], tops: list[str]) -> list[str]:
     return sorted(folder for folder in folders if closed.isdisjoint(parents(folder)))
 
 
-def within(path: str, folders: Iterable[str]) -> bool:
-    return any(path == folder or path.startswith(f"{folder.rstrip('/')}/") for folder in folders)
+def within(path: str, folders: Container[str]) -> bool:
+    return path in folders or any(above in folders for above in parents(path))
+
+
+def _is_packaged(path: Path, root: str) -> bool:
+    """Published packages ship such files by accident, and package managers must be able to replace them."""
+    inside = str(path).removeprefix(root)
+    return "/node_modules/" in inside or "/site-packages/" in inside
+
+
+def _present(paths: Iterable[str]) -> set[str]:
+    """Those that exist. A folder that cannot be searched stands for all in it: a command could open it up."""
+    found = set()
+    for path in paths:
+        try:
+            os.lstat(path)
+            found.add(path)
+        except PermissionError:
+            found |= _present([os.path.dirname(path)])
+        except (OSError, ValueError):
+            pass
+    return found
 
 
 def _exists(path: str) -> bool:

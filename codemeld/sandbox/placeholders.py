@@ -4,58 +4,95 @@ Only what exists can be covered by a mount. Most protected files are harmless un
 they are set aside, but these would take effect at once, or are made by codemeld itself.
 """
 
+import asyncio
 import fcntl
 import os
-from contextlib import ExitStack, suppress
+import time
+from contextlib import suppress
 from pathlib import Path
 
+from codemeld.errors import Failure
 from codemeld.sandbox.spawner import linux
 
 # Each with content that changes nothing; None is a folder.
 PLACEHOLDERS = {".codemeld": None, ".git/commondir": b".\n", ".git/hooks": None, ".hg/hgrc": b""}
 # A placeholder is known by this time. Once someone really writes to one, it is theirs, and stays.
 _MARK_NS = 1_000_000_000
+_MOST_TRIES = 200
+LINGER_S = 0.2  # the commands of one reply follow each other at once
 
 
-def hold(root: Path, until_gone: ExitStack) -> None:
-    """Commands share a placeholder, across codemelds too: each locks it, and the last one removes it."""
-    for name, content in PLACEHOLDERS.items():
-        path = f"{root}/{name}"
-        if os.path.islink(parent := os.path.dirname(path)) or not os.access(f"{parent}/", os.W_OK):
-            continue
-        while True:
-            with suppress(FileExistsError):
-                _make(path, content)
-            if (lock := _open(path)) is None:
-                break
-            fcntl.flock(lock, fcntl.LOCK_SH)
-            if os.fstat(lock).st_nlink:
-                until_gone.callback(_release, path, lock)
-                break
+class Placeholders:
+    """Entered once for each running command. Every codemeld locks those it uses; the last removes them."""
+
+    def __init__(self, root: Path) -> None:
+        self._contents = {f"{root}/{name}": content for name, content in PLACEHOLDERS.items()}
+        self._locks: dict[str, int] = {}
+        self._commands = 0
+        self._timer: asyncio.TimerHandle | None = None
+
+    def __enter__(self) -> None:
+        for path, content in self._contents.items():
+            for _ in range(_MOST_TRIES):
+                if self._hold(path, content):
+                    break
+                time.sleep(0.001)
+            else:
+                raise Failure(f"The command was not run: another program keeps {path} locked.")
+        self._commands += 1
+
+    def _hold(self, path: str, content: bytes | None) -> bool:
+        """False while another codemeld is removing it."""
+        if path in self._locks:
+            if os.fstat(self._locks[path]).st_nlink:
+                return True
+            os.close(self._locks.pop(path))
+        _make(path, content)
+        if (lock := _open(path)) is None:
+            return True
+        try:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
             os.close(lock)
+            return False
+        self._locks[path] = lock
+        return os.fstat(lock).st_nlink > 0
 
+    def __exit__(self, *_: object) -> None:
+        self._commands -= 1
+        if self._timer:
+            self._timer.cancel()
+        self._timer = asyncio.get_running_loop().call_later(LINGER_S, self.release_if_unused)
 
-def sweep(root: Path) -> None:
-    """Remove those that a crash left behind."""
-    for name in PLACEHOLDERS:
-        if (lock := _open(f"{root}/{name}")) is not None:
-            _release(f"{root}/{name}", lock)
+    def release_if_unused(self) -> None:
+        while self._locks and not self._commands:
+            _release(*self._locks.popitem())
+
+    def sweep(self) -> None:
+        """Remove those that a crash left behind."""
+        for path in self._contents:
+            if (lock := _open(path)) is not None:
+                _release(path, lock)
 
 
 def _make(path: str, content: bytes | None) -> None:
-    if content is None:
-        os.mkdir(path)
-        os.utime(path, ns=(_MARK_NS, _MARK_NS))
-    elif not os.path.lexists(path):  # git must never find it empty, so it is complete before it has its name
-        draft = f"{os.path.dirname(path)}/.codemeld-{os.urandom(6).hex()}.tmp"
-        try:
-            with open(draft, "xb", buffering=0) as file:
+    folder = os.path.dirname(path)
+    if not os.access(f"{folder}/", os.W_OK) or os.path.lexists(path) or os.path.islink(folder):
+        return
+    # Git must never find it empty, nor another codemeld unmarked, so it is complete before it has its name.
+    draft = Path(folder, f".codemeld-{os.urandom(6).hex()}.tmp")
+    try:
+        if content is None:
+            draft.mkdir()
+        else:
+            with draft.open("xb") as file:
                 file.write(content)
-            os.utime(draft, ns=(_MARK_NS, _MARK_NS))
-            linux.rename_exclusively(draft, linux.AT_FDCWD, path)
-        except OSError:
-            Path(draft).unlink(missing_ok=True)
-            raise
+        os.utime(draft, ns=(_MARK_NS, _MARK_NS), follow_symlinks=False)
+        with suppress(FileExistsError):
+            linux.rename_exclusively(str(draft), linux.AT_FDCWD, path)
+    finally:
+        with suppress(FileNotFoundError):
+            (os.rmdir if content is None else os.unlink)(draft)
 
 
 def _open(path: str) -> int | None:

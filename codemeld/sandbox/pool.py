@@ -19,7 +19,7 @@ _PREFIX = ".codemeld-spares-"
 class Pool:
     def __init__(self, root: Path, elsewhere: list[Path], *, files: int = 512, folders: int = 128) -> None:
         self._sizes = {FILE: files, FOLDER: folders}
-        self._root = root
+        self.root = root
         self._places = [*elsewhere, *(root / name for name in builtin.REPOSITORY_FOLDERS), root]
         self._serial = count()
         self.folder, self.descriptor = "", -1
@@ -59,8 +59,8 @@ class Pool:
         for place in self._places:
             if place.is_dir() and not place.is_symlink() and os.access(place, os.W_OK):
                 try:
-                    os.rename(place / absent, self._root / absent)
+                    os.rename(place / absent, self.root / absent)
                 except OSError as error:  # the kernel compares the mounts before it looks for the name
                     if error.errno != errno.EXDEV:
                         return place
-        raise Failure(f"{self._root} cannot be written.")
+        raise Failure(f"{self.root} cannot be written.")

@@ -3,8 +3,9 @@
 import asyncio
 import os
 import socket
-from collections.abc import Awaitable, Callable
-from contextlib import ExitStack, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from codemeld.errors import Failure
@@ -43,15 +44,29 @@ class Process:
         os.set_blocking(output, False)
         self._loop.add_reader(control.fileno(), self._hear)
 
-    async def begin(self, request: tuple[Any, ...]) -> None:
+    @asynccontextmanager
+    async def killed_on_error(self) -> AsyncIterator[None]:
         try:
-            with suppress(ConnectionError):
-                await self._loop.sock_sendall(self._control, wire.pack(request))
-            if why := await asyncio.shield(self._started):
-                raise Failure(f"The command was not run: {why}")
+            yield
         except BaseException:
             await self.kill()
             raise
+
+    async def begin(
+        self,
+        argv: Sequence[str],
+        variables: dict[str, str],
+        folder: Path,
+        walls: dict[str, Any] | None = None,
+        rulesets: Sequence[int] = (),
+    ) -> None:
+        request = wire.pack((list(argv), variables, str(folder), walls))
+        with suppress(ConnectionError):  # the keeper has said why, or is about to be missed
+            sent = socket.send_fds(self._control, [request], rulesets)
+            if request[sent:]:
+                await self._loop.sock_sendall(self._control, request[sent:])
+        if why := await asyncio.shield(self._started):
+            raise Failure(f"The command was not run: {why}")
 
     async def read(self) -> bytes:
         """The next chunk; empty once the program has exited, even if a child still holds the pipe."""

@@ -18,7 +18,6 @@ from codemeld.sandbox.launcher import Launcher
 from codemeld.sandbox.process import Process
 
 if TYPE_CHECKING:
-    from codemeld.sandbox.pool import Pool
     from codemeld.sandbox.tiers import ProtectedNow, Tier
 
 __all__ = ["Boundary", "Process", "Runner", "Support"]
@@ -42,7 +41,7 @@ class Runner:
         self._serial = count(1)
         self._timer: asyncio.TimerHandle | None = None
         self._testing: asyncio.Task[Support] | None = None
-        self._confining: tuple[Tier, Pool] | None = None
+        self._tier: Tier | None = None
 
     def start(self) -> None:
         """Soon, and in the background: start the spawner, test the sandbox, and clear up after any crash."""
@@ -73,23 +72,28 @@ class Runner:
         given = {"PWD": str(folder), **env}
         try:
             if boundary is None:
+                self.tidy()
                 process = self._plain.keeper()
                 variables = environment.unconfined(pass_env, secret_env) | given
-                await process.begin((list(argv), variables, str(folder), None))
+                async with process.killed_on_error():
+                    await process.begin(argv, variables, folder)
             else:
-                tier, pool = await self._tier_for(boundary)
+                tier = await self._tier_for(boundary)
                 name = "tmp" if boundary.writable else f"scratch-{next(self._serial)}"
                 (private := self.temp_folder(session) / name).mkdir(exist_ok=True)
                 variables = environment.confined(pass_env, secret_env, str(private), network=boundary.network)
-                process = await tier.start(
-                    argv, variables | given, folder, boundary, session, pool, protected_now
-                )
+                process = await tier.start(argv, variables | given, folder, boundary, session, protected_now)
                 if not boundary.writable:
                     process.until_gone.callback(temp.remove, private)
         except OSError as error:
             raise Failure(f"The command was not run: {explain(error)}") from None
         self._adopt(process, self._session(session))
         return process
+
+    def tidy(self) -> None:
+        """Take the placeholders out of the project now, unless a command still runs."""
+        if self._tier:
+            self._tier.placeholders.release_if_unused()
 
     async def end_session(self, session: str) -> None:
         if ended := self._sessions.pop(session, None):
@@ -108,8 +112,8 @@ class Runner:
         await asyncio.gather(*(process.kill() for process in running), return_exceptions=True)
         self._plain.close()
         self._isolated.close()
-        if self._confining:
-            self._confining[1].close()
+        if self._tier:
+            self._tier.close()
         self._temp.close()
 
     def _session(self, session: str) -> _Session:
@@ -128,11 +132,11 @@ class Runner:
         session.running.add(process)
         process.gone.add_done_callback(forget)
 
-    async def _tier_for(self, boundary: Boundary) -> "tuple[Tier, Pool]":
+    async def _tier_for(self, boundary: Boundary) -> "Tier":
         support = await self.support()
-        if not self._confining or (boundary.writable and not support.can_write):
+        if not self._tier or (boundary.writable and not support.can_write):
             raise Failure(f"The command was not run: the sandbox is unavailable ({support.reason}).")
-        return self._confining
+        return self._tier
 
     def _test(self) -> asyncio.Task[Support]:
         self._testing = self._testing or asyncio.create_task(self._find_support())
@@ -144,13 +148,16 @@ class Runner:
                 raise Failure("the sandbox needs Linux")
             self._isolated.prepare()  # it starts while we import
             await asyncio.to_thread(import_module, "codemeld.sandbox.self_test")
-            from codemeld.sandbox import placeholders, self_test
+            from codemeld.sandbox import self_test
             from codemeld.sandbox.pool import Pool
+            from codemeld.sandbox.tiers import Tier
 
-            support, tier = await self_test.choose(self._root, self._temp.folder, self._isolated, self._plain)
+            support = await self_test.choose(self._root, self._temp.folder, self._isolated, self._plain)
+            launcher = self._isolated if support.tier == "namespaces" else self._plain
             pool = Pool(self._root, [self._temp.parent(), self._home])
-            self._confining = (tier, pool) if tier else None
-            placeholders.sweep(self._root)
+            tier = Tier(launcher, pool, broker=launcher is self._plain and support.can_write)
+            self._tier = None if support.tier == "unavailable" else tier
+            tier.placeholders.sweep()
             with suppress(OSError):
                 await asyncio.to_thread(pool.sweep)
                 await asyncio.to_thread(temp.sweep, self._temp.parent(), temp.PREFIX)

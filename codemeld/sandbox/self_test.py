@@ -22,25 +22,21 @@ _IN_PLAN = {"read the project", "write its temporary folder"}
 _IN_AUTO_EDITS = _IN_PLAN | {"write the project", "create a file in the project"}
 
 
-async def choose(root: Path, place: Path, isolated: Launcher, plain: Launcher) -> tuple[Support, Tier | None]:
+async def choose(root: Path, place: Path, isolated: Launcher, plain: Launcher) -> Support:
     if why := _what_the_kernel_lacks():
-        return Support("unavailable", why), None
+        return Support("unavailable", why)
 
-    tier = Tier(isolated)
     if os.geteuid() == 0 and root.stat().st_uid != 0:
         limited_by: str | None = "in a user namespace, root cannot write a project that another user owns"
-    elif not (limited_by := await _fault(tier, place, modes=(True, False))):
-        return Support("namespaces", can_write=True), tier
+    elif not (limited_by := await _fault(isolated, place, broker=False, modes=(True, False))):
+        return Support("namespaces", can_write=True)
     isolated.close()
 
-    tier = Tier(plain, broker=True)
-    if not (no_broker := await _fault(tier, place, modes=(True, False))):
-        return Support("landlock", can_write=True, limited_by=limited_by), tier
-
-    tier = Tier(plain)
-    if not (why := await _fault(tier, place, modes=(False,))):
-        return Support("landlock", f"the seccomp broker does not work: {no_broker}", False, limited_by), tier
-    return Support("unavailable", why, False, limited_by), None
+    if not (no_broker := await _fault(plain, place, broker=True, modes=(True, False))):
+        return Support("landlock", can_write=True, limited_by=limited_by)
+    if not (why := await _fault(plain, place, broker=False, modes=(False,))):
+        return Support("landlock", f"the seccomp broker does not work: {no_broker}", False, limited_by)
+    return Support("unavailable", why, False, limited_by)
 
 
 def _what_the_kernel_lacks() -> str | None:
@@ -55,12 +51,12 @@ def _what_the_kernel_lacks() -> str | None:
     )
 
 
-async def _fault(tier: Tier, place: Path, modes: tuple[bool, ...]) -> str | None:
+async def _fault(launcher: Launcher, place: Path, *, broker: bool, modes: tuple[bool, ...]) -> str | None:
     """What is wrong with the tier, if anything."""
     try:
         async with asyncio.timeout(TIMEOUT_S):
             for writable in modes:
-                managed = await _probe(tier, place / _SESSION, writable)
+                managed = await _probe(launcher, place / _SESSION, broker, writable)
                 expected = _IN_AUTO_EDITS if writable else _IN_PLAN
                 if managed - expected:
                     return f"a confined command could {min(managed - expected)}"
@@ -71,11 +67,11 @@ async def _fault(tier: Tier, place: Path, modes: tuple[bool, ...]) -> str | None
     except (Failure, OSError) as error:
         return explain(error).removeprefix("The command was not run: ")
     finally:
-        tier.launcher.forget(_SESSION)
+        launcher.forget(_SESSION)
     return None
 
 
-async def _probe(tier: Tier, place: Path, writable: bool) -> set[str]:
+async def _probe(launcher: Launcher, place: Path, broker: bool, writable: bool) -> set[str]:
     project, outside, scratch = (place / name for name in ("project", "outside", "tmp"))
     with ExitStack() as stack:
         stack.callback(temp.remove, place)
@@ -87,8 +83,9 @@ async def _probe(tier: Tier, place: Path, writable: bool) -> set[str]:
         given["port"] = str(_listen(outside, stack))
         rules = PathRules(project, place / "home", [])
         boundary = Boundary(writable, False, rules, [project / ".env"], [])
-        pool = stack.enter_context(closing(Pool(project, [place], files=1, folders=0)))
-        process = await tier.start([], given, project, boundary, _SESSION, pool)
+        pool = Pool(project, [place], files=1, folders=0)
+        tier = stack.enter_context(closing(Tier(launcher, pool, broker=broker)))
+        process = await tier.start([], given, project, boundary, _SESSION)
         try:
             output = b""
             while chunk := await process.read():

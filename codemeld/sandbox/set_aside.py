@@ -4,7 +4,7 @@ import os
 import re
 import stat
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -30,17 +30,19 @@ class Inspection:
         self._rules, self._root, self._before = rules, str(rules.root), before
         self._began = time.time_ns() - _CLOCK_TICK_NS
 
-    def run(self, indexed: Iterable[Path]) -> list[str]:
+    def run(self, indexed: Sequence[Path]) -> list[str]:
         """A sentence for each path that was set aside."""
         notes = []
-        for path in sorted(find_protected(self._rules, indexed) - self._before):
+        while any(map(_open_up, new := sorted(find_protected(self._rules, indexed) - self._before))):
+            pass
+        for path in new:
             name = path.removeprefix(f"{self._root}/")
             try:
                 if self._is_new(path) and not self._is_inert(path):
-                    old, new = _rename(self._root, name)
+                    old, aside = _rename(self._root, name)
                     notes.append(
                         f"`{name}` appeared while the command ran. It is protected, because other programs "
-                        f"run it unasked, so `{old}` was renamed to `{new}`. To keep it, move it back."
+                        f"run it unasked, so `{old}` was renamed to `{aside}`. To keep it, move it back."
                     )
             except FileNotFoundError:
                 pass
@@ -80,6 +82,16 @@ class Inspection:
                 return re.fullmatch(rf"gitdir: {worktree}\n", text) is not None
             return text == "../..\n" and re.fullmatch(rf"{worktree}/commondir", path) is not None
         return False
+
+
+def _open_up(path: str) -> bool:
+    """Whether it was a folder that the command had closed, so that nobody could see what it holds."""
+    with suppress(OSError, ValueError, NotImplementedError):
+        mode = os.lstat(path).st_mode
+        if stat.S_ISDIR(mode) and not mode & stat.S_IXUSR and os.path.realpath(path) == path:
+            os.chmod(path, mode | stat.S_IRUSR | stat.S_IXUSR, follow_symlinks=False)
+            return bool(os.lstat(path).st_mode & stat.S_IXUSR)
+    return False
 
 
 def _rename(root: str, name: str) -> tuple[str, str]:

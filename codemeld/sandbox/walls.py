@@ -23,7 +23,9 @@ class Walls(Struct):
 
 
 def with_namespaces(layout: Layout, policy: Policy, until_sent: ExitStack) -> Walls:
-    ruleset = _ruleset(layout, [], until_sent)
+    # Other programs replace their history and token files at any time, which would take a cover off.
+    loose = [path for path in layout.hidden if path not in layout.tracked and not os.path.isdir(path)]
+    ruleset = _ruleset(layout, loose, until_sent)
     ruleset.grant("/dev/ptmx", DEVICE)
     for path in layout.writable:
         ruleset.grant(path, READ | WRITE)
@@ -43,7 +45,7 @@ def with_namespaces(layout: Layout, policy: Policy, until_sent: ExitStack) -> Wa
         writable=layout.writable,
         pinned=[folder for folder in shared if folder not in layout.writable],
         read_only=layout.read_only,
-        hidden={path: cover(path) for path in layout.hidden},
+        hidden={path: cover(path) for path in layout.hidden if path not in loose},
         exceptions=layout.exceptions,
         private={path: rights & ruleset.handled for path, rights in private.items()},
     )
@@ -62,7 +64,7 @@ def with_broker(
         writable.append(_SHARED_MEMORY)
 
     ruleset = _ruleset(layout, layout.hidden, until_sent)
-    for path in (*writable, *layout.exceptions, layout.root, os.path.dirname(layout.temp)):
+    for path in writable:
         ruleset.grant_around(path, layout.hidden, READ)
     for path in writable:
         ruleset.grant_around(path, closed, WRITE)
@@ -91,8 +93,9 @@ def _ruleset(layout: Layout, hidden: list[str], until_sent: ExitStack) -> Rulese
     ruleset = until_sent.enter_context(closing(Ruleset(scoped=True)))
     ruleset.grant("/", LIST)
     ruleset.grant_around("/", ["/dev", *hidden], READ)
-    if within(layout.root, ["/dev"]):
-        ruleset.grant_around(layout.root, hidden, READ)
+    # The way to these may be closed, or not listable.
+    for path in (layout.root, os.path.dirname(layout.temp), *layout.exceptions):
+        ruleset.grant_around(path, hidden, READ)
     for device in _DEVICES:
         ruleset.grant(device, DEVICE)
     ruleset.grant(layout.temp, CONNECT)  # what the session's other commands listen on

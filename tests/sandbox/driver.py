@@ -56,6 +56,7 @@ class Driver:
         status, text = await process.wait(), output.decode(errors="replace")
         if not process.left_some_running:
             await process.gone
+            self.runner.tidy()
         why = explain_failure(text, boundary) if status and boundary else None
         return {"output": text, "status": status, "notes": process.notes, "why": why}
 

@@ -189,6 +189,27 @@ def test_a_blocked_file_that_is_replaced_from_outside_stays_hidden(machine):
     assert machine.host.tier == "landlock" or "replaced from outside" in ran.notes[0]
 
 
+def test_a_history_file_that_is_replaced_stays_hidden_and_stops_nothing(machine):
+    machine.write({"../.bash_history": "old"})
+    job = machine.start("until [ -e go ]; do sleep 0.02; done; cat ~/.bash_history || echo refused")
+    machine.write({"../draft": "secret"})
+    (machine.user_home / "draft").replace(machine.user_home / ".bash_history")
+    machine.write({"go": ""})
+    ran = machine.finish(job)
+    assert (ran.status, ran.notes) == (0, []) and ran.output.endswith("refused\n")
+
+
+@pytest.mark.parametrize("closed", ["000", "444", "111"])
+def test_closing_a_folder_does_not_shake_off_what_is_in_it(machine, closed):
+    machine.write({"sub/.env": "secret", ".vscode/tasks.json": "{}"})
+    machine.unconfined(f"git init -q; chmod {closed} sub .vscode .git")
+    attempts = ["cat sub/.env", "echo x >> .git/config", "echo x >> .vscode/tasks.json"]
+    all_fail(machine, [f"chmod 755 sub .vscode .git; {attempt}" for attempt in attempts])
+    machine.unconfined("chmod 755 sub .vscode .git")
+    machine.run(f"mkdir .zed; echo x > .zed/tasks.json; chmod {closed} .zed .git; chmod 755 .git")
+    machine.unconfined("chmod 755 .zed; test ! -e .zed/tasks.json")
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_the_hosts_loopback_is_reached_only_with_approval_and_never_in_plan(machine, mode):
     with socket.create_server(("127.0.0.1", 0)) as tcp, socket.socket(type=socket.SOCK_DGRAM) as udp:

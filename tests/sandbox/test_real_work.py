@@ -26,6 +26,7 @@ def test_files_and_folders_come_and_go_at_the_top(project):
         touch new; mkdir build; mkdir -p deep/er/; sed -i s/old/new/ notes.txt
         printf '#!/bin/sh\\necho ran' > run.sh; chmod +x run.sh; test "$(./run.sh)" = ran
         echo one > build/one; mv build/one one; echo more >> one; mv one deep/two; mv deep/er er; ls er
+        echo to > /dev/stderr; cat <(echo from) /dev/stdin <<< here; head -c 1 /dev/urandom > /dev/null
         ln -s notes.txt link; ln new same; cp -a deep copy; mv build built; rm new; rmdir built
         (umask 077; touch private; mkdir closed); touch -d 2001-01-01 dated
         tar cf all.tar copy; tar xf all.tar
@@ -97,6 +98,11 @@ def test_npm(project):
     project.write({"b/package.json": '{"name": "b"}', "b/index.js": 'module.exports = "passed"'})
     project.works("npm install --offline --no-audit; npm test")
     assert project.read("result") == "passed"
+
+
+def test_packages_that_ship_dot_files_can_be_installed_and_removed(project):
+    project.works("mkdir -p node_modules/a/.husky; touch node_modules/a/.env node_modules/a/.envrc")
+    project.works("rm -r node_modules")
 
 
 def test_make_with_gcc(project):

@@ -8,7 +8,8 @@ from codemeld.sandbox.spawner.broker import Broker
 from codemeld.sandbox.spawner.keeper import Keeper, describe
 
 
-def launch(keeper: Keeper, ruleset: int, broker_ruleset: int) -> int:
+def launch(keeper: Keeper) -> int:
+    ruleset, broker_ruleset = keeper.rulesets
     walls = wire.Brokered(**keeper.walls)
     # Root in a container often works on another user's files. Neither right gets past Landlock.
     linux.keep_capabilities(linux.CAP_DAC_OVERRIDE | linux.CAP_FOWNER)
@@ -20,8 +21,8 @@ def launch(keeper: Keeper, ruleset: int, broker_ruleset: int) -> int:
         finally:
             os._exit(0)  # the keeper adopts the program
     theirs.close()
-    report, listener = wire.receive_descriptors(ours, 1 << 16)
-    kind, value = wire.unpack(bytearray(report)) or (wire.FAILED, "the sandbox could not be entered")
+    report, listener = wire.receive(ours)
+    kind, value = report or (wire.FAILED, "the sandbox could not be entered")
     if kind == wire.FAILED:
         raise OSError(value)
     if listener:

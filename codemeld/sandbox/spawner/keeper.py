@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _socket
 import os
 import select
 import sys
@@ -20,13 +21,19 @@ if TYPE_CHECKING:
 class Keeper:
     def __init__(self, control: int, output: int) -> None:
         self._control, self._output = control, output
-        self._argv, self._environment, self._folder, self.walls = wire.receive(control)
+        self._server = _socket.socket(fileno=os.dup(control))
         self._poll = select.poll()
         self._handlers: dict[int, Callable[[int], bool]] = {}
         self._program = 0  # its process id, until its end is reported
         self._woken = family.wake_on_child_exit()
         self.watch(self._woken, self._child_ended)
         self.watch(control, lambda _: False)
+
+    def receive_command(self) -> None:
+        request, self.rulesets = wire.receive(self._server)
+        if request is None:
+            raise OSError("the server changed its mind")
+        self._argv, self._environment, self._folder, self.walls = request
 
     def watch(self, descriptor: int, handler: Callable[[int], bool], events: int = select.POLLIN) -> None:
         """The handler gets the events. The command is killed when one returns False."""
@@ -39,7 +46,7 @@ class Keeper:
     def may_change(self, path: str) -> bool:
         """Only the server knows the patterns."""
         wire.send(self._control, wire.MAY_CHANGE, path)
-        return bool(wire.receive(self._control))
+        return bool(wire.receive(self._server)[0])
 
     def launch(self) -> int:
         """Start the program, in a session of its own and so without a terminal. No program is the probe."""

@@ -17,8 +17,12 @@ _FILE_SYSTEMS = {
 _WORKSHOP = "/dev/pts"  # where covers are made; the private terminals then go on top
 
 
-def arrange(walls: wire.Mounts) -> None:
+def detach_from_host() -> None:
+    """What the host mounts from now on would arrive writable."""
     call("mount", None, "/", None, _RECURSIVE | _PRIVATE, None)
+
+
+def arrange(walls: wire.Mounts) -> None:
     writable = {path: _copy(path) for path in walls.writable}
     call("mount_setattr", AT_FDCWD, "/", AT_RECURSIVE, _READ_ONLY, len(_READ_ONLY))
     # A mount point cannot be renamed. These lie under the writable copy, where no `mv` has to cross them.
@@ -51,22 +55,22 @@ def _attach(tree: int, path: str) -> None:
 
 
 def _hide(hidden: dict[str, str], exceptions: list[str]) -> None:
-    trees = {path: _copy(path) for path in exceptions}
+    shown = {path: _copy(path) for path in exceptions}
+    covers = {path: f"{_WORKSHOP}/{number}" for number, path in enumerate(hidden)}
     call("mount", "tmpfs", _WORKSHOP, "tmpfs", _NOSUID | _NODEV, None)
     mask = os.umask(0)
-    for number, (path, kind) in enumerate(hidden.items()):
-        cover = f"{_WORKSHOP}/{number}"
+    for path, cover in covers.items():
         inside = [exception for exception in exceptions if exception.startswith(f"{path}/")]
-        _imitate(path, cover, kind, 0o111 if inside else 0)
+        _imitate(path, cover, hidden[path], 0o111 if inside else 0)
         for exception in inside:
             place = cover + exception.removeprefix(path)
             os.makedirs(os.path.dirname(place), exist_ok=True)
             if not os.path.lexists(place):
                 _imitate(exception, place, wire.EMPTY)
-        trees[path] = _read_only(_copy(cover))
     os.umask(mask)
-    for path in sorted(trees):
-        _attach(trees[path], path)
+    call("mount_setattr", AT_FDCWD, _WORKSHOP, 0, _READ_ONLY, len(_READ_ONLY))
+    for path in sorted([*covers, *shown]):
+        _attach(shown[path] if path in shown else _copy(covers[path]), path)
 
 
 def _imitate(path: str, cover: str, kind: str, closed_mode: int = 0) -> None:

@@ -47,10 +47,14 @@ def send_private_network(control: int) -> None:
     wire.send_descriptors(_socket.socket(fileno=os.dup(control)), wire.pack((wire.STARTED, None)), [network])
 
 
-def launch(keeper: Keeper, ruleset: int, network: int | None = None) -> int:
-    walls = wire.Mounts(**keeper.walls)
+def launch(keeper: Keeper, network: int | None = None) -> int:
     if network is not None:
         linux.call("setns", network, linux.CLONE_NEWNET)
+    linux.limit_resources()
+    linux.lower_limit(resource.RLIMIT_NPROC, MOST_PROCESSES)
+    mounts.detach_from_host()
+    keeper.receive_command()
+    walls, (ruleset,) = wire.Mounts(**keeper.walls), keeper.rulesets
     mounts.arrange(walls)
     for path, rights in walls.private.items():
         linux.grant(ruleset, path, rights)
@@ -65,8 +69,6 @@ def launch(keeper: Keeper, ruleset: int, network: int | None = None) -> int:
     keeper.watch(os.open("/proc/self/mountinfo", os.O_RDONLY), cover_lost, select.POLLPRI)
     # The keeper stands inside the walls too, so the command must not be able to trace it.
     linux.prctl(linux.PR_SET_DUMPABLE, 0)
-    linux.limit_resources()
-    linux.lower_limit(resource.RLIMIT_NPROC, MOST_PROCESSES)
     linux.keep_capabilities(0)
     linux.enter_landlock(ruleset)
     linux.load_seccomp(walls.seccomp)

@@ -76,7 +76,10 @@ def _keep(in_namespaces: bool, control: int, output: int, *descriptors: int) -> 
         keeper.keep(namespaces.launch(keeper, *descriptors))
     else:
         family.adopt_orphans()
-        keeper.keep(keeper.launch() if keeper.walls is None else brokered.launch(keeper, *descriptors))
+        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):  # as from `pkill codemeld`
+            signal.signal(number, lambda *_: sys.exit())
+        keeper.receive_command()
+        keeper.keep(keeper.launch() if keeper.walls is None else brokered.launch(keeper))
 
 
 def _refuse(control: int, error: Exception) -> None:

@@ -1,6 +1,7 @@
 """What the server and a keeper say to each other, over a socket that belongs to one command.
 
-The server sends `(argv, environment, folder, walls)`, and hangs up to have the command killed.
+The server sends `(argv, environment, folder, walls)` with the walls' rulesets, and hangs up
+to have the command killed.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 # What the server asks of the spawner: one byte, with descriptors attached.
-COMMAND = b"c"  # the control socket, the output pipe, then those that the walls need
+COMMAND = b"c"  # the control socket, the output pipe, and any network to join
 NETWORK = b"n"  # a socket, on which a new private network comes back
 
 # What a keeper says, each with one value.
@@ -29,7 +30,7 @@ HEADER = 4
 
 
 class Mounts:
-    """The walls of the namespaces tier. They come with a Landlock ruleset and perhaps a network to join."""
+    """The walls of the namespaces tier. They come with one Landlock ruleset."""
 
     def __init__(
         self,
@@ -98,12 +99,13 @@ def send(control: int, kind: str, value: Any = None) -> None:
     os.write(control, pack((kind, value)))
 
 
-def receive(control: int) -> Any:
-    """Wait for the server's next message; None if it hung up."""
-    received = bytearray()
-    while (message := unpack(received)) is None and (chunk := os.read(control, 1 << 15)):
+def receive(channel: _socket.socket) -> tuple[Any, list[int]]:
+    """Wait for the next message, and the descriptors that come with it. It is None after a hang-up."""
+    first, descriptors = receive_descriptors(channel, 1 << 13)
+    received = bytearray(first)
+    while (message := unpack(received)) is None and (chunk := channel.recv(1 << 15)):
         received += chunk
-    return message
+    return message, descriptors
 
 
 def send_descriptors(channel: _socket.socket, data: bytes, descriptors: list[int]) -> None:

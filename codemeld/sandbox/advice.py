@@ -1,0 +1,53 @@
+"""What a tier means for the user, and how this host could reach a better one."""
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from codemeld.sandbox.boundary import Support
+
+_APPARMOR_PROFILE = """\
+AppArmor keeps user namespaces from programs that have no profile. To allow them for this Python, and so for
+everything that it runs, save this as /etc/apparmor.d/codemeld and run `sudo systemctl reload apparmor`:
+  abi <abi/4.0>,
+  profile codemeld "{python}" flags=(unconfined) {{ userns, }}"""
+
+
+def meaning(support: Support) -> str:
+    if support.tier == "namespaces":
+        return "Plan and Auto edits are confined, and each session has a loopback of its own."
+    if support.can_write:
+        return "Plan and Auto edits are confined. Commands have no loopback and no pseudo-terminals."
+    if support.tier == "landlock":
+        return "Plan is confined. Auto edits asks before each command, as Build does."
+    return "Nothing is confined. Plan runs only read-only commands that you approve; Auto edits asks."
+
+
+def cure(support: Support) -> str | None:
+    reason, limited_by = support.reason or "", support.limited_by or ""
+    if support.tier == "namespaces":
+        return None
+    if sys.platform != "linux":
+        return "Run codemeld on Linux, or in a Linux virtual machine."
+    if "libseccomp" in reason:
+        return "Install libseccomp 2.5.2 or newer: `sudo apt install libseccomp2` on Debian and Ubuntu."
+    if reason.startswith("Landlock"):
+        return "Use Linux 6.2 or newer, with `landlock` listed in /sys/kernel/security/lsm."
+    if not limited_by:
+        return None
+    if "another user owns" in limited_by:
+        return "Run codemeld as the project's owner."
+    if _setting("kernel/apparmor_restrict_unprivileged_userns") == "1":
+        return _APPARMOR_PROFILE.format(python=os.path.realpath(sys.executable))
+    if _setting("user/max_user_namespaces") == "0":
+        return "User namespaces are off. `sudo sysctl user.max_user_namespaces=15000` turns them on."
+    if _setting("kernel/unprivileged_userns_clone") == "0":
+        return "User namespaces are off. `sudo sysctl kernel.unprivileged_userns_clone=1` turns them on."
+    return "Something, usually a container's profile, refuses user namespaces. Run codemeld on the host."
+
+
+def _setting(name: str) -> str | None:
+    with suppress(OSError):
+        return Path("/proc/sys", name).read_text().strip()
+    return None
