@@ -6,7 +6,7 @@ import re
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
-from codemeld.terminal.text import ACCENT, BOLD, DIM, Line
+from codemeld.terminal.text import ACCENT, BOLD, DIM, Line, plain
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -44,14 +44,15 @@ def inline(source: str, style: str = "") -> Line:
     if not _MARKUP.search(source):
         return [(style, source)]
     line: Line = []
-    styles, address = [style], ""
+    styles, address, begun = [style], "", 0
     for token in _parser().parseInline(source)[0].children or ():
         if token.nesting > 0:
             styles.append(_SPANS[token.type.removesuffix("_open")])
-            address = str(token.attrs.get("href", address))
+            if token.type == "link_open":
+                address, begun = str(token.attrs["href"]), len(line)
         elif token.nesting < 0:
             styles.pop()
-            if token.type == "link_close" and address != line[-1][1]:
+            if token.type == "link_close" and plain(line[begun:]) != address:
                 line.append((DIM, f" ({address})"))
         elif token.type == "code_inline":
             line.append((" ".join([*styles, ACCENT]), token.content))

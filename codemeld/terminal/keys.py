@@ -39,7 +39,7 @@ class Keys:
         self._pressed_at = 0.0
         self._typing = False  # the last key went to the draft
         self._held: Callable[[], None] | None = None  # settles the letter that was just typed
-        self._was_held: Callable[[], None] | None = None
+        self._was_held: Callable[[], None] | None = None  # the same, while the next key is handled
         self._tip = ""
         self.rebind({})
 
@@ -109,7 +109,7 @@ class Keys:
         # Later bindings win.
         selected = Condition(lambda: isinstance(screen.panel, Keyed) and screen.panel.selected is not None)
         self._bind("enter", self._enter, modal | (listening & selected))
-        self._bind("enter", self._settle_now, drafting & Condition(lambda: self._held is not None))
+        self._bind("enter", self._settle_now, drafting & Condition(lambda: self._was_held is not None))
         self._bind("tab", draft.accept, menu)
         self._bind("esc", draft.close_menu, menu)
         self._bind("esc", self._turn_to_prompt, drafting & Condition(lambda: self.answering))

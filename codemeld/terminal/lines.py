@@ -16,7 +16,7 @@ from codemeld.protocol.asks import Choice
 from codemeld.protocol.display import harmless
 from codemeld.terminal.canvas import size
 from codemeld.terminal.text import Line, paragraphs, plain
-from codemeld.terminal.view import READING_S, Question, matching
+from codemeld.terminal.view import NEXT_QUESTION_S, READING_S, Question, matching
 
 if TYPE_CHECKING:
     from codemeld.terminal.client import Client
@@ -37,6 +37,7 @@ class Lines:
         self._prompt = ""  # what the cursor stands behind
         self._unended = b""
         self._lent = False
+        self._answered_at = 0.0
 
     def width(self) -> int:
         return size().columns
@@ -151,12 +152,18 @@ class Lines:
         elif self._unended.endswith(b"\n"):
             line = self._unended[:-1].decode(sys.stdin.encoding, "replace")
             self._unended, self._prompt = b"", ""
-            if self._readers and not self._readers[-1].line.done():
-                self._readers[-1].line.set_result(line)
-            elif line.strip():
-                self._client.submit(line)
-            else:
-                self.refresh()
+            self._deliver(line)
+
+    def _deliver(self, line: str) -> None:
+        if self._readers and not self._readers[-1].line.done():
+            self._readers[-1].line.set_result(line)
+            self._answered_at = time.monotonic()
+        elif time.monotonic() - self._answered_at < NEXT_QUESTION_S:  # it may be for the next one
+            asyncio.get_running_loop().call_later(NEXT_QUESTION_S / 10, self._deliver, line)
+        elif line.strip():
+            self._client.submit(line)
+        else:
+            self.refresh()
 
     def _interrupted(self) -> None:
         self._unended = b""

@@ -32,7 +32,8 @@ from codemeld.terminal.keys import Keys
 from codemeld.terminal.panels import Keyed, Panel, Picker
 from codemeld.terminal.status import status_bar
 from codemeld.terminal.text import ACCENT, ASKING, BOLD, DIM, WARNING, Line, clip, plain, wrap
-from codemeld.terminal.view import READING_S, Question
+from codemeld.terminal.typeahead import Typeahead
+from codemeld.terminal.view import NEXT_QUESTION_S, READING_S, Question
 
 if TYPE_CHECKING:
     from codemeld.terminal.client import Client
@@ -68,7 +69,9 @@ class Screen:
             output=Output(),
         )
         self.app.ttimeoutlen = ESCAPE_S
-        self.app.key_processor.before_key_press += lambda _: self._keys.pressed()
+        self.app.key_processor = self._typeahead = Typeahead(self.app.key_processor._bindings)
+        self._typeahead.before_key_press += lambda _: self._keys.pressed()
+        self._typeahead.after_key_press += lambda _: self._hold_keys()
         client.transcript.more = f"{self._keys.name('expand')} shows all"
 
     @property
@@ -130,10 +133,15 @@ class Screen:
         self._panels.append(panel)
         self._focus()
         try:
+            self._typeahead.release()
             return await panel.result
         finally:
             self._panels.remove(panel)
             self._focus()
+
+    def _hold_keys(self) -> None:
+        if self.panel and self.panel.result.done():
+            self._typeahead.hold(NEXT_QUESTION_S if self.modal else FRAME_S)
 
     def _focus(self) -> None:
         panel, self._keys.answering = self.panel, False

@@ -43,10 +43,12 @@ def wrap(
     line = _printable(line)
     text, rows, start, prefix = plain(line), [], 0, first
     while True:
-        end = following = _fitting(text, start, max(width - cells(plain(prefix)), 2))
+        room = max(width - cells(plain(prefix)), 2)
+        end = following = _fitting(text, start, room)
         if words and end < len(text) and cells(text[end]) < 2:  # Chinese and Japanese break anywhere
             space = text.rfind(" ", start, end + 1)
-            if space > start and text[start:space].strip():
+            overlong = len(text[space + 1 : space + 2 + room].partition(" ")[0]) > room
+            if space > start and text[start:space].strip() and not overlong:
                 end, following = space, space + 1
         rows.append([*prefix, *_between(line, start, end)])
         if following >= len(text):

@@ -9,6 +9,7 @@ from codemeld.protocol.asks import Choice
 from codemeld.terminal.text import Block
 
 READING_S = 0.5  # nobody reads a prompt faster, so a key that comes sooner was not meant for it
+NEXT_QUESTION_S = 0.5  # how long what is typed after an answer waits for a question to follow
 
 
 @dataclass
