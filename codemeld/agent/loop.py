@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 WARN_AT_REPEAT = 3
 STOP_AT_REPEAT = 5
 MAX_OVERFLOWS = 3  # in one step
+MAX_UNFINISHED_CHARACTERS = 100_000  # kept of a reply that broke off, which may have been a flood
 
 
 class Agent:
@@ -101,7 +102,7 @@ class Agent:
             reply = await self.chat.project.providers.complete(request, heard)
         except BaseException:
             if heard.so_far:
-                self.emit(events.Replied(request.model, "".join(heard.so_far)))
+                self.emit(events.Replied(request.model, "".join(heard.so_far)[:MAX_UNFINISHED_CHARACTERS]))
             raise
         self.emit(
             events.Replied(reply.model, reply.text, reply.reasoning, reply.calls, reply.opaque, reply.usage)

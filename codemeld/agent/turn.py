@@ -80,6 +80,7 @@ async def taking_turn(chat: Chat) -> AsyncIterator[None]:
     finally:
         for task in chat.turn.tasks:
             task.cancel()
+        chat.project.runner.tidy()
         end.usage = chat.session.summary.last_turn
         try:
             chat.agent.flush_notes()

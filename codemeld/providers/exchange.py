@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 ATTEMPTS = 6
 FIRST_WAIT_S = 0.5
 DRAIN_TIMEOUT_S = 0.25
-MAX_STREAM_BYTES = 256 * 2**20
+MAX_STREAM_BYTES = 64 * 2**20
 _NOTICEABLE = {
     NO_IMAGES: "This model cannot see images, so they are left out.",
     NO_EFFORT: "This model does not take that effort, so it goes on with its own.",

@@ -77,7 +77,8 @@ class Documents(Editor):
         return list(self._paths.values())
 
     async def buffer(self, path: Path) -> Buffer | None:
-        return self._buffers.get(self._uri(path))
+        found = self._buffers.get(self._uri(path))
+        return None if found and self._can.reloads and not found.modified else found
 
     async def apply(self, path: Path, buffer: Buffer, text: str) -> bool:
         uri = self._uri(path)

@@ -12,11 +12,12 @@ class Lsp(Struct, rename="camel"):
 
 
 class Abilities(Lsp):
-    """`capabilities.experimental.codemeld`: which of the server's requests the client answers."""
+    """`capabilities.experimental.codemeld`: what the client can do."""
 
     save: bool = False
     diagnostics: bool = False
     navigate: bool = False
+    reloads: bool = False  # it reloads unmodified buffers by itself, so their files are written directly
 
 
 class Experimental(Lsp):
