@@ -30,7 +30,8 @@ class Knowledge:
         project = self._project
         parts = [
             CORE,
-            f"Project root: {project.root} (give paths relative to it)\nSystem: {os.uname().sysname}. Date: {time.strftime('%F')}.",
+            f"Project root: {project.root} (give paths relative to it)\n"
+            f"System: {os.uname().sysname}. Date: {time.strftime('%F')}.",
         ]
         if test := tasks.test_command(project):
             parts[-1] += f"\nThis project's tests run with: {test}"

@@ -137,6 +137,10 @@ class Client:
     def save(self, name):
         self._write(self.uri(name))
 
+    def close(self, name):
+        document = types.TextDocumentIdentifier(self.uri(name))
+        self.lsp.text_document_did_close(types.DidCloseTextDocumentParams(document))
+
     def text(self, name):
         return self.buffers[self.uri(name)]
 
