@@ -4,6 +4,7 @@ import os
 import sqlite3
 import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from codemeld.errors import Failure
@@ -129,7 +130,7 @@ class Tracker:
                 snapshot.drop(path)
         snapshot.tidy(now=rules is not self._rules)
         self._rules = rules
-        return changes, uncovered
+        return _without_shells(changes, uncovered), uncovered
 
     def _change(
         self, snapshot: Snapshot, path: str, before: Copy | None, after: Copy | None, spared: Spared
@@ -154,6 +155,22 @@ class Tracker:
 
 class _Uncovered(Exception):
     """The state before or after a change is not in the snapshot, or the change is not a command's."""
+
+
+def _without_shells(changes: list[FileChange], uncovered: set[str]) -> list[FileChange]:
+    """A folder that came or went with nothing but uncovered files, like a tool's cache, is not for undo."""
+    filled = {folder for name in uncovered for folder in _folders_of(name)}
+    kept, needed = [], set()
+    for change in reversed(changes):
+        if change.path in needed or change.path not in filled or (change.before and change.after):
+            kept.append(change)
+            needed.add(os.path.dirname(change.path))
+    return kept[::-1]
+
+
+def _folders_of(path: str) -> Iterator[str]:
+    while path := path.rpartition("/")[0]:
+        yield path
 
 
 def _is_copied(copy: Copy | None) -> bool:

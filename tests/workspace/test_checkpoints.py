@@ -91,6 +91,13 @@ async def test_what_cannot_be_covered_is_named(project, monkeypatch):
     assert (changes, uncovered) == ([], [".env", "big", "build/", "data.db", "pipe", "vendored/.git/"])
 
 
+async def test_a_folder_of_nothing_but_uncovered_files_is_no_change(project):
+    script = "mkdir -p .cache x/y z; touch .cache/CACHEDIR.TAG x/y/a.db z/a.db z/a"
+    changes, uncovered = await project.command(script)
+    assert project.names(change.path for change in changes) == ["z", "z/a"]
+    assert uncovered == [".cache/", "x/y/a.db", "z/a.db"]
+
+
 async def test_many_uncovered_files_are_named_by_their_folder(project):
     assert await project.command("touch src/{1..80}.db") == ([], ["src/"])
 
