@@ -1,0 +1,284 @@
+---The queue of things that wait for the user. One that they did not ask for only announces itself.
+local markdown = require("codemeld.markdown")
+local ui = require("codemeld.ui")
+local api = vim.api
+local M = {}
+
+local MAX_UNFILTERED = 20
+local MOTIONS = "gwjk" -- `gg` in a long command must not grant it everywhere
+
+local namespace = api.nvim_create_namespace("codemeld.asks")
+
+---@class codemeld.Choice
+---@field id string
+---@field label string
+---@field key? string
+---@field detail? string
+---@field input? string
+
+---@class codemeld.Ask The protocol's event, with these added
+---@field chat codemeld.Chat
+---@field leave? function Closes the view that shows it
+---@field closed? boolean
+---@field [string] any
+
+---@type codemeld.Ask[]
+M.queue = {}
+
+---@param chat codemeld.Chat
+---@return codemeld.Ask[]
+function M.of(chat)
+  return vim.tbl_filter(function(ask)
+    return ask.chat == chat
+  end, M.queue)
+end
+
+---Closes its view, and leaves it waiting.
+---@param ask codemeld.Ask
+function M.leave(ask)
+  local leave = ask.leave
+  ask.leave = nil
+  if leave then
+    leave()
+  end
+end
+
+---@param ask codemeld.Ask
+function M.dismiss(ask)
+  M.leave(ask)
+  if ask.solicited then
+    M.answer(ask, { choice = "cancel" })
+  end
+end
+
+---@param ask codemeld.Ask
+---@param answer table
+function M.answer(ask, answer)
+  if not ask.closed then -- after a restart, its id may be another's
+    answer.id = ask.id
+    ask.chat:request("answer", answer)
+    M.leave(ask)
+  end
+end
+
+---The server withdraws a question when, say, a sign-in has come back through the browser.
+local function close_prompt()
+  if vim.fn.getcmdtype() == "@" then
+    api.nvim_input("<C-c>")
+  end
+end
+
+---Answers with a choice, once it has the line of text that it may need.
+---@param ask codemeld.Ask
+---@param id string
+---@param more? table
+function M.choose(ask, id, more)
+  local choice = vim.iter(ask.choices):find(function(each)
+    return each.id == id
+  end)
+  local function finish(text)
+    ask.leave = ask.leave ~= close_prompt and ask.leave or nil
+    if text then
+      M.answer(ask, vim.tbl_extend("error", { choice = id, text = text ~= "" and text or nil }, more or {}))
+    elseif ask.kind == "input" then
+      M.dismiss(ask)
+    end
+  end
+  if ask.kind == "input" then
+    ask.leave = close_prompt
+  end
+  if id == "hunks" and not more then
+    require("codemeld.review").open(ask)
+  elseif not choice.input then
+    finish("")
+  elseif ask.secret then -- never vim.ui.input, which shows it and may keep it
+    local prompt = (ask.preface and ask.preface .. "\n" or "") .. choice.input .. ": "
+    local typed, text = pcall(vim.fn.inputsecret, { prompt = prompt, cancelreturn = "\r" })
+    vim.cmd("redraw | echo ''")
+    finish(typed and text ~= "\r" and text or nil)
+  else
+    vim.ui.input({ prompt = choice.input .. ": " }, finish)
+  end
+end
+
+local function describe(choice)
+  return choice.label .. (choice.detail and "  (" .. choice.detail:gsub("\n", " ") .. ")" or "")
+end
+
+---@param ask codemeld.Ask
+---@param more? table Goes with whichever is chosen
+---@param choices? codemeld.Choice[]
+function M.select(ask, more, choices)
+  vim.ui.select(
+    choices or ask.choices,
+    { prompt = ask.title, kind = "codemeld", format_item = describe },
+    function(choice)
+      if choice then
+        M.choose(ask, choice.id, more)
+      elseif ask.kind == "pick" then
+        M.dismiss(ask)
+      end
+    end
+  )
+end
+
+---Neovim's own picker cannot filter.
+local function pick(ask)
+  if #ask.choices <= MAX_UNFILTERED or not debug.getinfo(vim.ui.select, "S").source:find("vim/ui") then
+    return M.select(ask)
+  end
+  vim.ui.input({ prompt = ("%s (filter %d choices): "):format(ask.title, #ask.choices) }, function(query)
+    local matches = query and query ~= "" and vim.fn.matchfuzzy(ask.choices, query, { key = "label" })
+    vim.cmd.redraw()
+    if not query then
+      M.dismiss(ask)
+    elseif matches and #matches == 0 then
+      pick(ask)
+    else
+      M.select(ask, nil, matches or nil)
+    end
+  end)
+end
+
+---A floating window with all there is to know, and a key for each choice.
+local function present(ask)
+  local lines, colours, choice_at = ask.body and ui.lines(ask.body .. "\n\n") or {}, {}, {}
+  for _, file in ipairs(ask.files or {}) do
+    for _, line in ipairs(ui.lines(file.diff .. "\n")) do
+      table.insert(lines, line)
+      colours[#lines] = markdown.diff_colour(line)
+    end
+  end
+  local keys = {
+    {
+      "<CR>",
+      "choose",
+      function()
+        local choice = choice_at[vim.fn.line(".")]
+        return choice and M.choose(ask, choice.id) or not choice and M.select(ask)
+      end,
+    },
+  }
+  for _, choice in ipairs(ask.choices) do
+    local key = choice.key and not MOTIONS:find(choice.key, 1, true) and choice.key
+    table.insert(lines, (" %s  %s"):format(key or "⏎", describe(choice)))
+    choice_at[#lines] = choice
+    keys[#keys + 1] = key
+        and {
+          key,
+          choice.label,
+          function()
+            M.choose(ask, choice.id)
+          end,
+        }
+      or nil
+  end
+  for _, key in ipairs({ "q", "<Esc>" }) do
+    table.insert(keys, {
+      key,
+      "decide later",
+      function()
+        M.dismiss(ask)
+      end,
+    })
+  end
+
+  local buf = ui.scratch("approval", lines)
+  vim.bo[buf].modifiable, vim.bo[buf].bufhidden, vim.b[buf].codemeld_root =
+    false, "wipe", ask.chat.server.root
+  for line, text in ipairs(lines) do
+    local to = choice_at[line] and #text:match("^ %S+") or #text
+    api.nvim_buf_set_extmark(
+      buf,
+      namespace,
+      line - 1,
+      0,
+      { end_col = to, hl_group = choice_at[line] and "CodemeldKey" or colours[line] }
+    )
+  end
+  ui.map(buf, keys)
+  vim.cmd.stopinsert()
+  local width, room = math.max(math.min(100, vim.o.columns - 6), 1), math.max(vim.o.lines - 6, 1)
+  local title = " " .. ask.title .. " "
+  local config =
+    { relative = "editor", row = 1, col = (vim.o.columns - width) / 2 - 1, width = width, height = 1 }
+  local win = api.nvim_open_win(
+    buf,
+    true,
+    vim.tbl_extend("error", config, { style = "minimal", border = "rounded", title = title })
+  )
+  ui.set(win, { wrap = true, foldenable = false, smoothscroll = true })
+  local needed = api.nvim_win_text_height(win, {}).all
+  config.height = math.min(needed, room)
+  config.row = (room - config.height) / 2 + 1
+  config.footer = needed > room and " There is more below: scroll, or G "
+    or " <CR> lists the choices · q decides later "
+  api.nvim_win_set_config(win, config)
+  ask.leave = function()
+    ui.wipe(buf)
+  end
+end
+
+---Shows it, and takes the focus.
+---@param ask codemeld.Ask
+function M.open(ask)
+  M.leave(ask)
+  if ask.kind == "pick" then
+    pick(ask)
+  elseif ask.kind == "input" then
+    M.choose(ask, ask.choices[1].id)
+  elseif ask.kind == "plan" then
+    require("codemeld.plan").open(ask)
+  elseif ask.applied then
+    require("codemeld.review").open(ask)
+  else
+    present(ask)
+  end
+end
+
+---Once the chat has been drawn, and no other prompt is open.
+local function open_soon(ask)
+  vim.defer_fn(function()
+    if api.nvim_get_mode().mode:find("^[cr]") then
+      open_soon(ask)
+    elseif not ask.closed then
+      vim.cmd.redraw()
+      M.open(ask)
+    end
+  end, 60)
+end
+
+---@param chat codemeld.Chat
+---@param ask codemeld.Ask
+function M.add(chat, ask)
+  ask.chat = chat
+  table.insert(M.queue, ask)
+  if ask.solicited then
+    -- In the narrow chat, a sign-in's address could not be copied in one piece.
+    ask.preface = (chat.transcript.blocks[#chat.transcript.blocks - 1] or {}).address
+    if ask.body and (ask.kind == "pick" or ask.kind == "input") then -- their prompts have room for one line
+      chat.conversation:notice({ text = ask.body })
+      chat:show()
+    end
+    open_soon(ask)
+  elseif chat.rewrite and ask.kind == "review" then
+    chat.rewrite:propose(ask)
+  else
+    ui.announce(ask.title .. "  (:Codemeld approve)", true)
+  end
+  ui.fire("Ask", { chat = chat.id, kind = ask.kind, title = ask.title })
+end
+
+---@param chat codemeld.Chat
+---@param id integer
+function M.close(chat, id)
+  for index, ask in ipairs(M.queue) do
+    if ask.chat == chat and ask.id == id then
+      ask.closed = true
+      table.remove(M.queue, index)
+      return M.leave(ask)
+    end
+  end
+end
+
+return M

@@ -1,0 +1,286 @@
+---One conversation with a project's server, and what its events set off.
+local Conversation = require("codemeld.conversation")
+local Server = require("codemeld.server")
+local Transcript = require("codemeld.transcript")
+local asks = require("codemeld.asks")
+local compose = require("codemeld.compose")
+local documents = require("codemeld.documents")
+local files = require("codemeld.files")
+local panel = require("codemeld.panel")
+local places = require("codemeld.places")
+local ui = require("codemeld.ui")
+local api = vim.api
+
+local ROOT_MARKERS = { ".git", ".jj", ".hg", ".fslckout" }
+
+---@class codemeld.Chat
+---@field id string
+---@field server codemeld.Server
+---@field transcript codemeld.Transcript
+---@field conversation codemeld.Conversation
+---@field compose integer The buffer
+---@field attached codemeld.Selection[] Goes with the next prompt
+---@field status table The latest `status` event
+---@field rewrite? codemeld.Rewrite
+---@field stored? boolean Its session has a file, and so can be resumed
+---@field replaying? boolean
+---@field trouble? string To be shown again after the replay
+local Chat = {}
+Chat.__index = Chat
+
+---@type codemeld.Chat[] The one used last comes first
+Chat.all = {}
+
+local count = 0
+
+---@type table<string, string|false> By folder, since the status line asks at every redraw
+local repositories = {}
+
+local function repository(folder)
+  if repositories[folder] == nil then
+    local marker = vim.fs.find(ROOT_MARKERS, { path = folder, upward = true, stop = vim.uv.os_homedir() })[1]
+    repositories[folder] = marker and vim.fn.resolve(vim.fs.dirname(marker)) or false
+  end
+  return repositories[folder]
+end
+
+---The repository of the buffer's file, else that of the working directory, else that directory.
+local function project_root()
+  local root = vim.b.codemeld_root or documents.visits_file(0) and repository(vim.fn.expand("%:p:h"))
+  return root or repository(vim.fn.getcwd()) or vim.fn.getcwd()
+end
+
+---@param opening? { mode?: string, model?: string }
+function Chat.new(opening)
+  count = count + 1
+  local server = Server.of(project_root())
+  local self =
+    setmetatable({ id = tostring(count), server = server, attached = {}, status = opening or {} }, Chat)
+  self.transcript = Transcript.new()
+  self.conversation = Conversation.new(self.transcript)
+  self.compose = compose.new(self)
+  panel.furnish(self)
+  for _, buf in ipairs({ self.transcript.buf, self.compose }) do
+    vim.b[buf].codemeld_root, vim.b[buf].codemeld_chat = server.root, self.id
+    ui.on("BufUnload", { buffer = buf }, function()
+      server.chats[self.id] = nil
+      vim.schedule(function()
+        self:close()
+      end)
+    end)
+  end
+  table.insert(Chat.all, self)
+  server.chats[self.id] = self
+  if server.rpc then
+    self:open()
+  else
+    server:restart()
+  end
+  return self
+end
+
+---The chat of the current buffer, or else the one used last in its project.
+---@return codemeld.Chat?
+function Chat.find()
+  local id, root = vim.b.codemeld_chat, project_root()
+  return vim.iter(Chat.all):find(function(chat)
+    return chat.id == id or (not id and chat.server.root == root)
+  end)
+end
+
+function Chat.current()
+  return Chat.find() or Chat.new()
+end
+
+---@private
+function Chat:unlist()
+  local before = #Chat.all
+  Chat.all = vim.tbl_filter(function(other)
+    return other ~= self
+  end, Chat.all)
+  return #Chat.all < before
+end
+
+---Makes it its project's current chat.
+function Chat:use()
+  if self:unlist() then
+    table.insert(Chat.all, 1, self)
+  end
+end
+
+---@param focus? boolean
+function Chat:show(focus)
+  self:use()
+  panel.show(self, focus)
+end
+
+---After a restart, it goes on with the same session, mode and model.
+function Chat:open()
+  local status = self.status
+  local params = {
+    chat = self.id,
+    session = self.stored and status.session or nil,
+    mode = status.mode,
+    model = status.model,
+  }
+  self.server:request("open", params, function(failure)
+    if not failure or failure == Server.GONE then
+      return
+    end
+    self:fail(failure)
+    if vim.tbl_count(params) > 1 then -- the session or the model is no longer there
+      self.status, self.stored, self.trouble = { mode = params.model and status.mode }, nil, failure
+      self:open()
+    end
+  end)
+end
+
+function Chat:close()
+  if self:unlist() then
+    self.server.chats[self.id] = nil
+    self:disconnected()
+    if self.server.rpc then
+      self:request("close", {})
+    end
+    panel.hide(self)
+    ui.wipe(self.transcript.buf)
+    ui.wipe(self.compose)
+  end
+end
+
+function Chat:name()
+  return self.status.title or "Chat " .. self.id
+end
+
+---@param text string
+function Chat:fail(text)
+  self.conversation:notice({ text = text, level = "error" })
+  if not panel.visible(self) then
+    ui.announce(text, true)
+  end
+end
+
+---@param name string
+---@param params table
+---@param done? fun(result: table)
+---@param refused? function The reason has been shown
+function Chat:request(name, params, done, refused)
+  params.chat = self.id
+  self.server:request(name, params, function(failure, result)
+    if failure and failure ~= Server.GONE then
+      self:fail(failure)
+    end
+    local callback = failure and refused or not failure and done
+    if callback then
+      callback(result)
+    end
+  end)
+end
+
+---@param text string
+---@param selections? codemeld.Selection[]
+---@param refused? function
+function Chat:prompt(text, selections, refused)
+  local attachments = {}
+  for _, selection in ipairs(selections or {}) do
+    vim.list_extend(attachments, selection:attachments())
+  end
+  self:request("prompt", { text = text, attachments = attachments }, nil, refused)
+  for _, win in ipairs(vim.fn.win_findbuf(self.transcript.buf)) do
+    api.nvim_win_set_cursor(win, { #self.transcript.rows, 0 })
+  end
+end
+
+---@param reason? string
+function Chat:disconnected(reason)
+  self.status.busy, self.status.jobs, self.trouble = nil, nil, reason
+  for _, ask in ipairs(asks.of(self)) do
+    asks.close(self, ask.id)
+  end
+  if self.rewrite then
+    self.rewrite:forget()
+  end
+  if reason then
+    self:fail(reason)
+  end
+  self:redraw()
+end
+
+---@private
+function Chat:redraw()
+  self.conversation:show_footer(asks.of(self), self.status)
+  require("codemeld.status").changed(self)
+end
+
+---@type table<string, fun(chat: codemeld.Chat, event: table)>
+local on = { ask = asks.add, exit = Chat.close }
+
+function on.reset(chat)
+  chat.transcript:clear()
+  chat.conversation, chat.replaying, chat.stored = Conversation.new(chat.transcript), true, nil
+end
+
+function on.status(chat, event)
+  if chat.replaying and next(chat.conversation.calls) then
+    chat.conversation:turn_end({ reason = "cancelled" })
+  end
+  if chat.trouble then
+    chat.conversation:notice({ text = chat.trouble, level = "warning" })
+  end
+  local ended = chat.status.busy and not event.busy
+  chat.status, chat.replaying, chat.trouble = event, nil, nil
+  if ended and chat.rewrite then
+    chat.rewrite:forget()
+  end
+end
+
+function on.ask_closed(chat, event)
+  asks.close(chat, event.id)
+  if chat.rewrite then
+    chat.rewrite:erase(event.choice == "explain")
+  end
+end
+
+function on.notice(chat, event)
+  if not panel.visible(chat) then
+    ui.announce(event.text, event.level ~= nil)
+  end
+end
+
+function on.problems(_, event)
+  places.list(event.title, event.problems)
+end
+
+function on.changes(chat, event)
+  files.refresh()
+  local paths = vim.tbl_map(function(file)
+    return file.path
+  end, event.files)
+  ui.fire("FilesChanged", { chat = chat.id, paths = paths })
+end
+on.reverted = on.changes
+
+function on.turn_end(chat, event)
+  files.refresh()
+  local watched = vim.b.codemeld_chat == chat.id or (chat.rewrite and not event.error)
+  if event.reason ~= "cancelled" and not watched then
+    ui.announce(event.error and "Failed: " .. event.error or "Finished: " .. chat:name(), event.error ~= nil)
+  end
+  ui.fire("TurnEnd", { chat = chat.id, reason = event.reason })
+end
+
+local REDRAWS = { status = true, ask = true, ask_closed = true, todos = true }
+
+---@param event table
+function Chat:receive(event)
+  self.stored = self.stored or event.time ~= nil
+  self.conversation:show(event)
+  if on[event.type] and not (self.replaying and event.time) then
+    on[event.type](self, event)
+  end
+  if REDRAWS[event.type] and not self.replaying then
+    self:redraw()
+  end
+end
+
+return Chat

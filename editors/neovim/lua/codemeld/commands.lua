@@ -1,0 +1,232 @@
+---`:Codemeld`. A word that is not here is one of the server's slash commands.
+local Chat = require("codemeld.chat")
+local Rewrite = require("codemeld.rewrite")
+local Selection = require("codemeld.selection")
+local asks = require("codemeld.asks")
+local compose = require("codemeld.compose")
+local panel = require("codemeld.panel")
+local places = require("codemeld.places")
+local status = require("codemeld.status")
+local ui = require("codemeld.ui")
+local M = {}
+
+-- Offered before a server runs, which then lists them all.
+local WELL_KNOWN = { "compact", "connect", "diff", "help", "jobs", "mode", "model", "plan", "resume", "undo" }
+
+local function given_or_asked(text, prompt, action)
+  if text ~= "" then
+    return action(text)
+  end
+  vim.ui.input({ prompt = prompt }, function(typed)
+    if typed and vim.trim(typed) ~= "" then
+      action(typed)
+    end
+  end)
+end
+
+---The oldest that waits in the current chat, or else in any.
+local function next_ask(wanted)
+  local chat = Chat.find()
+  return chat and vim.iter(asks.of(chat)):find(wanted) or vim.iter(asks.queue):find(wanted)
+end
+
+local function on_rewrite(action)
+  return function(text)
+    local rewrite = Rewrite.nearest()
+    if rewrite then
+      action(rewrite.ask, text)
+    else
+      ui.complain("No rewrite is waiting in this buffer.")
+    end
+  end
+end
+
+---@type table<string, fun(text: string, selection?: codemeld.Selection)>
+local commands = {}
+
+function commands.toggle()
+  local chat = Chat.current()
+  if panel.visible(chat) then
+    panel.hide(chat)
+  else
+    chat:show(true)
+  end
+end
+
+function commands.add(_, selection)
+  local chat = Chat.current()
+  compose.attach(chat, vim.list_extend(chat.attached, { selection or Selection.buffer() }))
+  chat:show()
+end
+
+function commands.ask(text, selection)
+  local chat = Chat.current()
+  if text == "" then
+    compose.attach(chat, vim.list_extend(chat.attached, { selection }))
+  else
+    chat:prompt(text, vim.list_extend(chat.attached, { selection }))
+    compose.attach(chat, {})
+  end
+  chat:show(text == "")
+end
+
+function commands.fix(text, selection)
+  selection = selection or Selection.lines(vim.fn.line("."), vim.fn.line("."))
+  if #selection:problems() == 0 then
+    return ui.complain("There is no diagnostic here.")
+  end
+  commands.ask(vim.trim("Fix the attached diagnostics. " .. text), selection)
+end
+
+function commands.rewrite(text, selection)
+  selection = selection or Selection.lines(vim.fn.line("."), vim.fn.line("."))
+  given_or_asked(text, "Rewrite how? ", function(instruction)
+    Rewrite.begin(selection, instruction)
+  end)
+end
+
+commands.accept = on_rewrite(function(ask)
+  asks.choose(ask, "accept")
+end)
+
+commands.reject = on_rewrite(function(ask)
+  asks.choose(ask, "deny")
+end)
+
+commands.refine = on_rewrite(function(ask, text)
+  given_or_asked(text, "What should change? ", function(instruction)
+    asks.answer(ask, { choice = "explain", text = instruction })
+  end)
+end)
+
+function commands.approve()
+  local ask = next_ask(function()
+    return true
+  end)
+  if not ask then
+    return ui.complain("Nothing is waiting.")
+  end
+  asks.open(ask)
+end
+
+function commands.review()
+  local ask = (Rewrite.nearest() or {}).ask
+    or next_ask(function(each)
+      return each.kind == "review" or each.kind == "plan"
+    end)
+  if not ask then
+    Chat.current():prompt("/diff")
+  elseif ask.kind == "plan" then
+    asks.open(ask)
+  else
+    asks.choose(ask, "hunks")
+  end
+end
+
+function commands.citations()
+  local chat, found = Chat.current(), {}
+  for _, line in ipairs(ui.lines(chat.conversation.answer)) do
+    vim.list_extend(found, places.cited(chat.server.root, line))
+  end
+  if #found == 0 then
+    return ui.complain("The latest answer names no path:line.")
+  end
+  places.list("citations", found)
+  vim.cmd("botright copen")
+end
+
+function commands.new(text, selection)
+  Chat.new():show()
+  commands.ask(text, selection)
+end
+
+function commands.chats()
+  local function describe(chat)
+    return ("%s  (%s)  %s"):format(chat:name(), status.of(chat), vim.fn.fnamemodify(chat.server.root, ":~"))
+  end
+  vim.ui.select(
+    vim.list_slice(Chat.all),
+    { prompt = "Chat", kind = "codemeld", format_item = describe },
+    function(chat)
+      return chat and chat:show(true)
+    end
+  )
+end
+
+function commands.cancel()
+  local chat = Chat.find()
+  return chat and chat:request("cancel", {})
+end
+
+function commands.close()
+  local chat = Chat.find()
+  return chat and chat:close()
+end
+
+function commands.restart()
+  local chat = Chat.find()
+  if chat then
+    chat.server:restart()
+  else
+    Chat.new()
+  end
+end
+
+---@param command vim.api.keyset.create_user_command.command_args
+function M.run(command)
+  local name, text = command.args:match("^%s*/?(%S*)%s*(.-)%s*$")
+  local selection = command.range > 0 and Selection.lines(command.line1, command.line2) or nil
+  name = name ~= "" and name:lower() or selection and "ask" or "toggle"
+  if commands[name] then
+    return commands[name](text, selection)
+  end
+  local is_new, chat = not Chat.find(), Chat.current()
+  if is_new and (name == "connect" or name == "model") then
+    chat:request("cancel", {}) -- on a first run, a new chat begins the same questions by itself
+  elseif selection and text ~= "" and (name == "plan" or name == "build") then -- the commands carry no attachments
+    chat:request("configure", { mode = name })
+    return commands.ask(text, selection)
+  end
+  chat:prompt(vim.trim("/" .. name .. " " .. text), { selection })
+  if name ~= "mode" and name ~= "model" then -- the status line shows those
+    chat:show()
+  end
+end
+
+---@param line string Up to the cursor
+---@return string[]
+function M.complete(line)
+  local typed, chat = line:match("Cod%a*%s+(.*)") or "", Chat.find()
+  local name, rest = typed:match("^(%S+)%s+(.*)")
+  local mention = rest and rest:find("@%S*$")
+  local words = {}
+  if mention or (chat and chat.server.rpc and not commands[name]) then
+    for _, item in ipairs(compose.completions(chat or Chat.new(), mention and rest or "/" .. typed).items) do
+      table.insert(words, name and item.text or item.text:sub(2))
+    end
+  elseif name == "mode" then
+    words = { "plan", "build", "auto-edits" }
+  end
+  if not name then
+    vim.list_extend(vim.list_extend(words, WELL_KNOWN), vim.tbl_keys(commands))
+    words = vim.fn.uniq(vim.fn.sort(words))
+  end
+  return vim.tbl_filter(function(word)
+    return mention or vim.startswith(word, typed:match("%S*$"))
+  end, words)
+end
+
+local operation
+
+function M.operate(kind)
+  commands[operation]("", Selection.motion(kind))
+end
+
+---For an `<expr>` map: the command applies to the motion that follows, or to the Visual selection.
+---@param name "ask"|"add"|"rewrite"
+function M.operator(name)
+  operation, vim.o.operatorfunc = name, "v:lua.require'codemeld.commands'.operate"
+  return "g@"
+end
+
+return M

@@ -1,0 +1,199 @@
+---Keeps every server's copy of the file buffers current, so that the agent sees unsaved text.
+local ui = require("codemeld.ui")
+local api = vim.api
+local M = {}
+
+local MAX_BYTES = 16 * 2 ^ 20
+
+---@class codemeld.Document
+---@field buf integer
+---@field uri string
+---@field version integer
+---@field count integer Lines, as last sent
+---@field eol boolean As last sent
+---@field saved boolean As last sent
+---@field first? integer The first line changed since then, from zero
+---@field tail? integer How many lines at the end have not changed
+---@field on_disk boolean The file existed when it was last read or written
+---@field outdated? boolean The file changed under unsaved text
+
+---@type table<integer, codemeld.Document>
+M.open = {}
+
+---@type table<codemeld.Server, true>
+local listeners = {}
+
+---Neovim shows one blank line both for an empty file and for a lone line feed.
+---@param buf integer
+function M.is_empty(buf)
+  return api.nvim_buf_line_count(buf) == 1 and api.nvim_buf_call(buf, vim.fn.wordcount).bytes == 0
+end
+
+local function text_of(buf, first, last)
+  local lines = api.nvim_buf_get_lines(buf, first, last, false)
+  local ended = last < api.nvim_buf_line_count(buf) or (vim.bo[buf].endofline and not M.is_empty(buf))
+  return table.concat(lines, "\n") .. (ended and #lines > 0 and "\n" or "")
+end
+
+local function broadcast(method, params)
+  for server in pairs(listeners) do
+    server:notify("textDocument/" .. method, params)
+  end
+end
+
+local function opening(document)
+  local text = text_of(document.buf, 0, document.count)
+  return {
+    textDocument = { uri = document.uri, version = document.version, saved = document.saved, text = text },
+  }
+end
+
+---@param document codemeld.Document
+local function send_changes(document)
+  local buf = document.buf
+  local count, eol, saved = api.nvim_buf_line_count(buf), vim.bo[buf].endofline, not vim.bo[buf].modified
+  local changes = {}
+  if
+    eol ~= document.eol or (document.first and (document.tail < 0 or math.min(count, document.count) <= 2))
+  then
+    changes[1] = { text = text_of(buf, 0, count) }
+  elseif document.first then
+    -- At the end of the text, start on a line that both versions have, since its ending may differ.
+    local first = math.min(document.first, count - 1, document.count - 1)
+    local stop = { line = document.count - document.tail, character = 0 }
+    local range = { start = { line = first, character = 0 }, ["end"] = stop }
+    changes[1] = { range = range, text = text_of(buf, first, count - document.tail) }
+  elseif saved == document.saved then
+    return
+  end
+  document.version, document.count, document.eol, document.saved =
+    document.version + #changes, count, eol, saved
+  document.first, document.tail = nil, nil
+  local identity = { uri = document.uri, version = document.version, saved = saved }
+  broadcast("didChange", { textDocument = identity, contentChanges = changes })
+end
+
+function M.flush()
+  for _, document in pairs(M.open) do
+    send_changes(document)
+  end
+end
+
+local flush_soon = ui.batched(30, M.flush)
+
+local function close(buf)
+  if M.open[buf] then
+    broadcast("didClose", { textDocument = { uri = M.open[buf].uri } })
+    M.open[buf] = nil
+  end
+end
+
+---@param buf integer
+function M.visits_file(buf)
+  local name = api.nvim_buf_get_name(buf)
+  return vim.bo[buf].buftype == "" and name ~= "" and not name:find("^%a[%w+.-]*://")
+end
+
+local function attach(buf)
+  close(buf)
+  local count = api.nvim_buf_line_count(buf)
+  if count == 0 or not M.visits_file(buf) or api.nvim_buf_get_offset(buf, count) > MAX_BYTES then
+    return
+  end
+  ---@type codemeld.Document
+  local document = {
+    buf = buf,
+    uri = vim.uri_from_bufnr(buf),
+    version = api.nvim_buf_get_changedtick(buf), -- so that a reopened buffer repeats no version
+    count = count,
+    eol = vim.bo[buf].endofline,
+    saved = not vim.bo[buf].modified,
+    on_disk = vim.uv.fs_stat(api.nvim_buf_get_name(buf)) ~= nil,
+  }
+  local function touched(first, tail)
+    if M.open[buf] ~= document then
+      return true
+    end
+    document.first, document.tail =
+      math.min(document.first or first, first), math.min(document.tail or tail, tail)
+    flush_soon()
+  end
+  M.open[buf] = document
+  api.nvim_buf_attach(buf, false, {
+    on_lines = function(_, _, _, first, last, new_last)
+      local tail = count - last
+      count = math.max(count + new_last - last, 1)
+      return touched(first, count == api.nvim_buf_line_count(buf) and tail or -1)
+    end,
+    on_reload = function()
+      count = api.nvim_buf_line_count(buf)
+      return touched(0, -1)
+    end,
+  })
+  broadcast("didOpen", opening(document))
+end
+
+---The buffer has just been written to its file.
+---@param document codemeld.Document
+function M.written(document)
+  document.on_disk, document.outdated = true, nil
+  send_changes(document)
+  broadcast("didSave", { textDocument = { uri = document.uri } })
+end
+
+---@param uri string
+---@return codemeld.Document?
+function M.find(uri)
+  for _, document in pairs(M.open) do
+    if document.uri == uri then
+      return document
+    end
+  end
+end
+
+---The server names files by their resolved paths, and a buffer may not.
+---@param path string
+---@return integer?
+function M.buffer_of(path)
+  for buf in pairs(M.open) do
+    if vim.fn.resolve(api.nvim_buf_get_name(buf)) == path then
+      return buf
+    end
+  end
+end
+
+local watching = false
+
+local function watch()
+  watching = true
+  ui.on({ "BufReadPost", "BufNewFile", "BufFilePost" }, {}, function(event)
+    attach(event.buf)
+  end)
+  ui.on("BufUnload", {}, function(event)
+    close(event.buf)
+  end)
+  ui.on("BufWritePost", {}, function(event)
+    if not M.open[event.buf] then -- `:write NAME` has named it
+      attach(event.buf)
+    end
+    if M.open[event.buf] and not vim.bo[event.buf].modified then
+      M.written(M.open[event.buf])
+    end
+  end)
+  ui.on("BufModifiedSet", {}, flush_soon)
+  vim.tbl_map(attach, api.nvim_list_bufs())
+end
+
+---@param server codemeld.Server
+function M.subscribe(server)
+  if not watching then
+    watch()
+  end
+  M.flush()
+  listeners[server] = true
+  for _, document in pairs(M.open) do
+    server:notify("textDocument/didOpen", opening(document))
+  end
+end
+
+return M

@@ -1,0 +1,100 @@
+---A stretch of a buffer that follows the user's edits, and what the model is told of it.
+local documents = require("codemeld.documents")
+local language = require("codemeld.language")
+local api = vim.api
+
+local namespace = api.nvim_create_namespace("codemeld.selection")
+
+---@class codemeld.Selection
+---@field buf integer
+---@field name string
+---@field mark? integer Without one, it is the whole buffer
+local Selection = {}
+Selection.__index = Selection
+
+function Selection.buffer()
+  return setmetatable({ buf = api.nvim_get_current_buf(), name = api.nvim_buf_get_name(0) }, Selection)
+end
+
+local function between(first, from, last, to)
+  local self = Selection.buffer()
+  self.mark = api.nvim_buf_set_extmark(0, namespace, first - 1, from, { end_row = last - 1, end_col = to })
+  return self
+end
+
+---@param first integer From one
+---@param last integer
+function Selection.lines(first, last)
+  return between(first, 0, last, vim.fn.col({ last, "$" }) - 1)
+end
+
+---What an operator was applied to.
+---@param kind "char"|"line"|"block"
+function Selection.motion(kind)
+  local from, to = api.nvim_buf_get_mark(0, "["), api.nvim_buf_get_mark(0, "]")
+  if kind ~= "char" then
+    return Selection.lines(from[1], to[1])
+  end
+  local last_character = vim.fn.strcharpart(vim.fn.getline(to[1]):sub(to[2] + 1), 0, 1, true)
+  return between(from[1], from[2], to[1], math.min(to[2] + #last_character, vim.fn.col({ to[1], "$" }) - 1))
+end
+
+---@return lsp.Range? range Where it is now
+function Selection:range()
+  local found = self.mark
+    and api.nvim_buf_is_loaded(self.buf)
+    and api.nvim_buf_get_extmark_by_id(self.buf, namespace, self.mark, { details = true })
+  if found and found[1] then
+    local stop = { line = found[3].end_row, character = found[3].end_col }
+    return { start = { line = found[1], character = found[2] }, ["end"] = stop }
+  end
+end
+
+function Selection:label()
+  local range, name = self:range(), self.name ~= "" and vim.fn.fnamemodify(self.name, ":~:.") or "[No Name]"
+  return range and ("%s:%d-%d"):format(name, range.start.line + 1, range["end"].line + 1) or name
+end
+
+---@param colour? string
+---@param note? string
+function Selection:highlight(colour, note)
+  local range = self:range()
+  if range then
+    api.nvim_buf_set_extmark(self.buf, namespace, range.start.line, range.start.character, {
+      id = self.mark,
+      end_row = range["end"].line,
+      end_col = range["end"].character,
+      hl_group = colour,
+      virt_text = note and { { note, "CodemeldDim" } },
+      strict = false,
+    })
+  end
+end
+
+function Selection:problems()
+  local range = self:range()
+  return language.problems(self.buf, range and range.start.line, range and range["end"].line)
+end
+
+---The server reads a file's live text by itself. Any other buffer's is sent along.
+---@return table[]
+function Selection:attachments()
+  local range = self:range()
+  if not api.nvim_buf_is_loaded(self.buf) then
+    return { { kind = "file", path = self.name } }
+  elseif not documents.visits_file(self.buf) then
+    local from, to = range and range.start, range and range["end"]
+    local lines = range
+        and api.nvim_buf_get_text(self.buf, from.line, from.character, to.line, to.character, {})
+      or api.nvim_buf_get_lines(self.buf, 0, -1, false)
+    local kind = vim.bo[self.buf].buftype == "" and "selection" or "output"
+    return { { kind = kind, text = table.concat(lines, "\n"), label = self:label() } }
+  end
+  local problems = self:problems()
+  return {
+    { kind = range and "selection" or "file", path = self.name, range = range },
+    problems[1] and { kind = "diagnostics", problems = problems },
+  }
+end
+
+return Selection

@@ -1,0 +1,183 @@
+---One `codemeld serve` for each project. It starts at the first request, and again after a crash.
+local documents = require("codemeld.documents")
+local files = require("codemeld.files")
+local language = require("codemeld.language")
+local ui = require("codemeld.ui")
+
+local PROTOCOL = 1
+local HEALTHY_AFTER_S = 30 -- a second crash sooner than this waits for the user, so that it cannot loop
+
+local ANSWERS = {
+  ["workspace/applyEdit"] = files.apply,
+  ["codemeld/save"] = files.save,
+  ["codemeld/diagnostics"] = language.diagnostics,
+  ["codemeld/navigate"] = language.navigate,
+}
+
+---@class codemeld.Server
+---@field root string
+---@field chats table<string, codemeld.Chat>
+---@field rpc? vim.lsp.rpc.PublicClient
+---@field unanswered table<function, true>
+---@field crashed_at? integer
+---@field restarting? boolean
+local Server = {}
+Server.__index = Server
+
+---@type table<string, codemeld.Server>
+Server.all = {}
+
+---The failure of a request to a server that stopped. Its chats have been told why.
+Server.GONE = "gone"
+
+---@param root string
+function Server.of(root)
+  Server.all[root] = Server.all[root] or setmetatable({ root = root, chats = {}, unanswered = {} }, Server)
+  return Server.all[root]
+end
+
+---@param ... string Arguments
+---@return string[]? command, string? problem
+function Server.command(...)
+  local option = require("codemeld").options.command
+  local command = type(option) == "table" and vim.deepcopy(option) or { option }
+  local program = vim.fn.exepath(vim.fs.normalize(command[1]))
+  if program == "" then
+    return nil, ("`%s` is not on PATH. Install it, or see :help codemeld-options"):format(command[1])
+  end
+  command[1] = vim.fn.fnamemodify(program, ":p")
+  return vim.list_extend(command, { ... })
+end
+
+local function answer(method, params)
+  if not ANSWERS[method] then
+    return nil, vim.lsp.rpc.rpc_response_error(vim.lsp.protocol.ErrorCodes.MethodNotFound)
+  end
+  documents.flush()
+  return ANSWERS[method](params or {})
+end
+
+---@private
+---@param reason? string
+function Server:lose(reason)
+  local unanswered = self.unanswered
+  self.rpc, self.unanswered = nil, {}
+  for callback in pairs(unanswered) do
+    callback(Server.GONE)
+  end
+  for _, chat in pairs(self.chats) do
+    chat:disconnected(reason)
+  end
+end
+
+---@private
+function Server:exited(code, signal)
+  if self.restarting then
+    self.restarting = nil
+    self:lose()
+    return self:start()
+  end
+  local again = not self.crashed_at or os.time() - self.crashed_at > HEALTHY_AFTER_S
+  self.crashed_at = os.time()
+  local how = signal ~= 0 and "signal " .. signal or "exit status " .. code
+  local cure = again and "It has been restarted." or "See :checkhealth codemeld, then :Codemeld restart."
+  self:lose(("The server stopped (%s). %s"):format(how, cure))
+  if again then
+    self:start()
+  end
+end
+
+---@private
+function Server:start()
+  local command, problem = Server.command("serve")
+  if not command then
+    return self:lose(problem)
+  end
+  local started, rpc
+  started, rpc = pcall(vim.lsp.rpc.start, command, {
+    server_request = answer,
+    notification = function(method, params)
+      local chat = self.rpc == rpc and method == "codemeld/event" and self.chats[params.chat]
+      if chat then
+        chat:receive(params.event)
+      end
+    end,
+    on_exit = vim.schedule_wrap(function(code, signal)
+      if self.rpc == rpc and vim.v.exiting == vim.NIL then
+        self:exited(code, signal)
+      end
+    end),
+  }, { cwd = self.root })
+  if not (started and rpc) then
+    return self:lose(("%s could not be started in %s."):format(command[1], self.root))
+  end
+  self.rpc = rpc
+  rpc.request("initialize", {
+    processId = vim.uv.os_getpid(),
+    rootUri = vim.uri_from_fname(self.root),
+    capabilities = {
+      general = { positionEncodings = { "utf-8" } },
+      experimental = { codemeld = { save = true, diagnostics = true, navigate = true } },
+    },
+  }, function(failure, result)
+    if failure or result.capabilities.experimental.codemeld.version ~= PROTOCOL then
+      rpc.terminate()
+      self:lose(
+        failure and failure.message or "The program and the plugin are of different ages. Update both."
+      )
+    end
+  end)
+  documents.subscribe(self)
+  for _, chat in pairs(self.chats) do
+    chat:open()
+  end
+end
+
+---The new server waits for the old one to exit, since that holds the sessions' locks.
+function Server:restart()
+  if self.rpc then
+    self.restarting = true
+    self.rpc.terminate()
+  else
+    self:start()
+  end
+end
+
+function Server:notify(method, params)
+  if self.rpc then
+    self.rpc.notify(method, params)
+  end
+end
+
+---@param name string Without `codemeld/`
+---@param params table
+---@param callback fun(failure: string?, result: table?)
+function Server:request(name, params, callback)
+  if not self.rpc then
+    self:start()
+  end
+  local rpc = self.rpc
+  if not rpc then
+    return callback(Server.GONE)
+  end
+  self.unanswered[callback] = true
+  documents.flush()
+  -- At its debug level, Neovim's LSP log would keep prompts and API keys.
+  local level = vim.lsp.log.get_level()
+  vim.lsp.log.set_level(vim.log.levels.OFF)
+  rpc.request("codemeld/" .. name, params, function(failure, result)
+    if self.unanswered[callback] then
+      self.unanswered[callback] = nil
+      callback(failure and failure.message, result)
+    end
+  end)
+  vim.lsp.log.set_level(level)
+end
+
+ui.on("VimLeavePre", {}, function()
+  for _, server in pairs(Server.all) do
+    server:notify("exit", vim.empty_dict())
+  end
+end)
+
+return Server

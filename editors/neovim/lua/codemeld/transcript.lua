@@ -1,0 +1,149 @@
+---The chat's buffer, as a list of blocks. Changes are drawn in batches, and only where they fall.
+local markdown = require("codemeld.markdown")
+local ui = require("codemeld.ui")
+local api = vim.api
+
+local BATCH_MS = 40
+local SLICE_NS = 6e6 -- a long replay is drawn in slices, between which the user can type
+
+---@class codemeld.Row
+---@field text string
+---@field hl? string Without one, the row is Markdown
+---@field code? table The fenced block that it is in
+---@field index? integer Its line in that block
+---@field path? string
+---@field ask? codemeld.Ask
+
+---@class codemeld.Block
+---@field rows codemeld.Row[]
+---@field drawn integer How many lines it has in the buffer
+---@field from? integer The first row that the buffer does not have yet
+---@field folded? boolean
+---@field address? string Of a notice that ends in one
+
+---@class codemeld.Transcript
+---@field buf integer
+---@field rows codemeld.Row[] One for each line of the buffer
+---@field blocks codemeld.Block[] The last is the footer
+---@field footer codemeld.Block Never empty, so that a cursor that follows the text has a place to rest
+---@field draw_soon function
+local Transcript = {}
+Transcript.__index = Transcript
+
+function Transcript.new()
+  local self = setmetatable({ buf = ui.scratch("chat") }, Transcript)
+  vim.bo[self.buf].undolevels = -1
+  self.draw_soon = ui.batched(BATCH_MS, function()
+    self:draw()
+  end)
+  self:clear()
+  markdown.paint(self)
+  ui.on("BufWinEnter", { buffer = self.buf }, function()
+    self:refold()
+  end)
+  return self
+end
+
+---@private
+function Transcript:write(first, last, rows)
+  local lines = vim.tbl_map(function(row)
+    return row.text
+  end, rows)
+  vim.bo[self.buf].modifiable = true
+  api.nvim_buf_set_lines(self.buf, first, last, false, lines)
+  vim.bo[self.buf].modifiable = false
+end
+
+function Transcript:clear()
+  self.footer = { rows = { { text = "" } }, drawn = 1 }
+  self.blocks, self.rows = { self.footer }, { self.footer.rows[1] }
+  self:write(0, -1, self.rows)
+  for _, win in ipairs(vim.fn.win_findbuf(self.buf)) do
+    api.nvim_win_call(win, function()
+      self:refold()
+    end)
+  end
+end
+
+---@param rows codemeld.Row[]
+---@return codemeld.Block
+function Transcript:add(rows)
+  local block = { drawn = 0 }
+  table.insert(self.blocks, #self.blocks, block)
+  self:set(block, rows)
+  return block
+end
+
+---@param block codemeld.Block
+---@param rows codemeld.Row[]
+---@param from? integer The rows before this one are as they were
+function Transcript:set(block, rows, from)
+  block.rows, block.from = rows, math.min(block.from or math.huge, from or 1)
+  self.draw_soon()
+end
+
+---Folds are manual, because Neovim does not update the other kinds while the user is in Insert mode.
+local function fold(block, above)
+  if block.folded and block.drawn > 1 and vim.wo.foldmethod == "manual" then
+    vim.cmd(("%d,%dfold"):format(above + 1, above + block.drawn))
+  end
+end
+
+---Makes the folds of the current window anew.
+function Transcript:refold()
+  ui.set(0, { foldmethod = "manual", foldenable = true, foldlevel = 0, foldtext = "" })
+  vim.cmd("normal! zE")
+  local above = 0
+  for _, block in ipairs(self.blocks) do
+    if not block.from then
+      fold(block, above)
+    end
+    above = above + block.drawn
+  end
+end
+
+---@private
+function Transcript:draw_block(block, above, windows)
+  local kept = math.min(block.from - 1, block.drawn, #block.rows)
+  local new, below = vim.list_slice(block.rows, kept + 1), vim.list_slice(self.rows, above + block.drawn + 1)
+  self:write(above + kept, above + block.drawn, new)
+  for index = #self.rows, above + kept + 1, -1 do
+    self.rows[index] = nil
+  end
+  vim.list_extend(vim.list_extend(self.rows, new), below)
+  block.drawn, block.from = #block.rows, nil
+  for _, win in ipairs(block.folded and windows or {}) do
+    api.nvim_win_call(win, function()
+      fold(block, above)
+    end)
+  end
+end
+
+---@private
+function Transcript:draw()
+  if not api.nvim_buf_is_loaded(self.buf) then
+    return
+  end
+  local windows = vim.fn.win_findbuf(self.buf)
+  local following = vim.tbl_filter(function(win)
+    return api.nvim_win_get_cursor(win)[1] == #self.rows
+  end, windows)
+  local above, deadline = 0, vim.uv.hrtime() + SLICE_NS
+  for _, block in ipairs(self.blocks) do
+    if block.from then
+      self:draw_block(block, above, windows)
+      if vim.uv.hrtime() > deadline then
+        vim.defer_fn(function()
+          self:draw()
+        end, 1)
+        break
+      end
+    end
+    above = above + block.drawn
+  end
+  for _, win in ipairs(following) do
+    api.nvim_win_set_cursor(win, { #self.rows, 0 })
+  end
+end
+
+return Transcript
