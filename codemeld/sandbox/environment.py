@@ -83,6 +83,7 @@ def confined(
     variables |= {
         "XDG_CACHE_HOME": f"{temp}/.cache",
         "JAVA_TOOL_OPTIONS": f'-Djava.io.tmpdir="{temp}" -XX:-UsePerfData',
+        "FOSSIL_HOME": temp,  # it does nothing without a home that it can write
         "GIT_OPTIONAL_LOCKS": "0",
         "npm_config_update_notifier": "false",
     }

@@ -82,11 +82,9 @@ def _explain_write(names: list[tuple[str, str]], boundary: Boundary) -> str:
     for name, path in names:
         if "/" in name and not path.startswith(f"{rules.root}/"):
             if rules.in_repository_folder(path):
-                return (
-                    "The sandbox cannot write a repository that lies outside the project. Use the vcs tool."
-                )
+                return f"The sandbox cannot write the repository, which lies outside the project. {_BUILD}"
             outside = f"The sandbox lets commands write only the project, and {path} is outside it."
-            return f"{outside} {_TEMP} If it must be written there: {_BUILD}"
+            return f"{outside} {_TEMP} To write there, ask the user to switch to Build."
     return (
         "The sandbox may be the cause: commands can write only the project, less its protected and blocked "
         f"paths, and cannot move the folders that hold those or signal other processes. {_TEMP}"

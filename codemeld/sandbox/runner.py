@@ -70,9 +70,10 @@ class Runner:
     ) -> Process:
         """`protected_now` lists the project's protected paths, to find those that the command created."""
         given = {"PWD": str(folder), **env}
+        if not (boundary and boundary.writable):
+            self.tidy()  # or they could vanish under a running git
         try:
             if boundary is None:
-                self.tidy()
                 process = self._plain.keeper()
                 variables = environment.unconfined(pass_env, secret_env) | given
                 async with process.killed_on_error():

@@ -72,15 +72,18 @@ def compile_filter(policy: Policy) -> tuple[bytes, dict[int, str]]:
 def _limit_sockets(rules: "_Rules", policy: Policy) -> None:
     # Before this ABI, nothing but the filter keeps a command from Docker's or an editor's socket.
     unix = policy.writable and policy.abi >= UNIX_SOCKETS_ABI
-    internet = (socket.AF_INET, socket.AF_INET6, socket.AF_NETLINK)
-    rules.deny("socket", Arg(0, GT, socket.AF_NETLINK), error=errno.EAFNOSUPPORT)
-    for family in range(socket.AF_NETLINK + 1):
-        if family in internet:
-            if not policy.internet:
-                rules.deny("socket", Arg(0, EQ, family), error=errno.ENETUNREACH)
-        elif not (unix and family == socket.AF_UNIX):
-            rules.deny("socket", Arg(0, EQ, family), error=errno.EACCES)
-    if policy.internet:  # only the kind that lists addresses and routes
+    allowed: dict[int, bool] = {
+        socket.AF_UNIX: unix,
+        socket.AF_INET: policy.internet,
+        socket.AF_INET6: policy.internet,
+        socket.AF_NETLINK: policy.writable,  # build tools list the interfaces as they start
+    }
+    rules.deny("socket", Arg(0, GT, max(allowed)), error=errno.EAFNOSUPPORT)
+    for family in range(max(allowed) + 1):
+        if not allowed.get(family):
+            error = errno.ENETUNREACH if family in (socket.AF_INET, socket.AF_INET6) else errno.EACCES
+            rules.deny("socket", Arg(0, EQ, family), error=error)
+    if allowed[socket.AF_NETLINK]:
         rules.deny("socket", Arg(0, EQ, socket.AF_NETLINK), Arg(2, NE, socket.NETLINK_ROUTE))
     rules.deny("socketpair", Arg(0, NE, socket.AF_UNIX))
     if not unix:  # a datagram pair can send to any path
@@ -93,8 +96,8 @@ def _stand_in_for_namespaces(rules: "_Rules", policy: Policy) -> None:
     rules.deny(f"{_HOST_IPC} {_OLD_TIMES}")
     rules.deny(_ATTRIBUTES, error=errno.EOPNOTSUPP)  # which `cp -p` and its like take calmly
     rules.deny("setpriority ioprio_set", Arg(1, NE, 0))
-    for everyone in (("setpriority", 2), ("ioprio_set", 3)):  # all of the user's processes
-        rules.deny(everyone[0], _int_is(0, everyone[1]))
+    for name, all_of_the_users in (("setpriority", 2), ("ioprio_set", 3)):
+        rules.deny(name, _int_is(0, all_of_the_users))
     for request in _CHANGE_INODE:
         rules.deny("ioctl", _int_is(1, request))
     brokered_or_denied(_METADATA)

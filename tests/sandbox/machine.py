@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -30,6 +31,15 @@ def search_path():
     return os.pathsep.join([str(BIN), str(TOOLS), f"{rust}/bin", os.environ["PATH"]])
 
 
+def children(parent):
+    found = []
+    for path in Path("/proc").glob("[0-9]*/status"):
+        with suppress(OSError):
+            if f"\nPPid:\t{parent}\n".encode() in path.read_bytes():
+                found.append(int(path.parent.name))
+    return found
+
+
 class Host:
     def __init__(self, *traits, abi=None):
         self.traits, self.abi = traits, abi
@@ -48,6 +58,9 @@ class Host:
         if "failure" in answer:
             raise Failure(answer["failure"])
         return answer["value"]
+
+    def spawners(self):
+        return children(self.process.pid)
 
     def close(self):
         self.process.communicate()

@@ -3,7 +3,6 @@
 import os
 import pty
 import socket
-import subprocess
 
 import pytest
 
@@ -45,6 +44,13 @@ def all_fail(machine, commands, mode="auto-edits"):
     ran = machine.run("\nrm -f $TMPDIR/* moved hard 2>/dev/null\n".join(tries), mode)
     assert ran.status == 0
     assert [commands[int(number)] for number in ran.output.split()] == []
+
+
+def test_these_changes_work_on_an_ordinary_file(machine):
+    machine.write({".envrc": ""})
+    for change in changes_to("file"):
+        if "$TMPDIR/link" not in change:  # another mount, in the namespaces tier
+            machine.works(f"rm -f file hard $TMPDIR/*; echo text > file; {change}")
 
 
 def test_plan_changes_nothing(machine):
@@ -307,7 +313,7 @@ def test_the_environment_is_an_allow_list(machine):
 @pytest.mark.parametrize("machine", ["namespaces-root", "landlock-user"], indirect=True)
 def test_the_spawner_holds_no_secrets(machine):
     machine.open()
-    spawners = subprocess.check_output(["pgrep", "-P", str(machine.host.process.pid)], text=True).split()
+    spawners = machine.host.spawners()
     assert spawners
     for pid in spawners:
         with open(f"/proc/{pid}/environ") as environment:

@@ -1,17 +1,18 @@
 """Commands end when they should, and nothing outlives codemeld."""
 
 import asyncio
+import gc
 import os
 import select
 import signal
-import subprocess
 import uuid
 
 import pytest
 
 from codemeld.errors import Failure
-from codemeld.sandbox.runner import Runner
-from tests.sandbox.machine import Host, Machine
+from codemeld.paths.rules import PathRules
+from codemeld.sandbox.runner import Boundary, Runner
+from tests.sandbox.machine import Host, Machine, children
 from tests.support.world import eventually, running
 
 TIERS = ["namespaces-user", "landlock-user"]
@@ -32,11 +33,6 @@ class Escapees:
 
     def wait_for(self, number):
         eventually(lambda: self.count() == number)
-
-
-def children(pid):
-    found = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, text=True)
-    return [int(child) for child in found.stdout.split()]
 
 
 @both_tiers
@@ -74,7 +70,7 @@ def test_nobody_is_waited_for(machine, mode):
 @pytest.mark.parametrize("mode", MODES)
 def test_a_killed_spawner_is_replaced_and_its_commands_go_on(machine, mode):
     job = machine.start("until [ -e go ]; do sleep 0.02; done; echo still here", mode)
-    spawners = children(machine.host.process.pid)
+    spawners = machine.host.spawners()
     for spawner in spawners:
         watched = os.pidfd_open(spawner)
         os.kill(spawner, signal.SIGKILL)
@@ -103,7 +99,7 @@ def test_terminating_all_of_codemelds_processes_ends_the_commands(machine, mode)
     escapees = Escapees()
     job = machine.start(f"{escapees.command} wait", mode)
     escapees.wait_for(3)
-    (spawner,) = children(machine.host.process.pid)
+    (spawner,) = machine.host.spawners()
     for pid in (spawner, *children(spawner)):
         os.kill(pid, signal.SIGTERM)
     assert (machine.finish(job).status, escapees.count()) == (137, 0)
@@ -118,7 +114,7 @@ def test_nothing_survives_a_crash_and_the_next_start_clears_up(traits):
     for mode in MODES:
         machine.start(f"{escapees.command} wait", mode)
     escapees.wait_for(9)
-    spawners = children(machine.host.process.pid)
+    spawners = machine.host.spawners()
     machine.host.process.kill()
     machine.host.close()
     escapees.wait_for(0)
@@ -185,11 +181,32 @@ async def test_what_cannot_start_says_why(spawn, tmp_path):
         await spawn("true", folder=tmp_path / "gone")
 
 
-async def test_no_descriptor_leaks(spawn):
-    async def run():
-        await (await spawn("true")).gone
+@pytest.mark.parametrize("writable", [None, False, True])
+async def test_commands_side_by_side_and_cancelled_as_they_start_leave_nothing_open(tmp_path, writable):
+    runner = Runner(tmp_path, tmp_path / "home")
+    rules = PathRules(tmp_path, tmp_path / "home", [])
+    boundary = None if writable is None else Boundary(writable, False, rules, [], [])
+    escapees = Escapees()
 
-    await run()
-    before = len(os.listdir("/proc/self/fd"))
-    await asyncio.gather(*(run() for _ in range(20)))
-    assert len(os.listdir("/proc/self/fd")) <= before
+    async def run(command):
+        options = {"boundary": boundary, "session": "main", "pass_env": (), "secret_env": ()}
+        return await (await runner.spawn(["bash", "-c", command], folder=tmp_path, **options)).wait()
+
+    async def descriptors():
+        await runner.end_session("main")
+        runner.tidy()
+        return len(os.listdir("/proc/self/fd"))
+
+    await run("true")
+    gc.collect()
+    before = await descriptors()
+    assert await asyncio.gather(*(run(f"exit {number}") for number in range(20))) == list(range(20))
+    for turns in range(8):
+        task = asyncio.create_task(run(f"{escapees.command} wait"))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        task.cancel()
+        await asyncio.wait([task])
+    assert await descriptors() <= before
+    assert escapees.count() == 0
+    await runner.aclose()

@@ -93,7 +93,7 @@ def test_venv_with_pip(project):
 
 def test_npm(project):
     package = '{"name": "a", "scripts": {"test": "node test.js"}, "dependencies": {"b": "file:b"}}'
-    test = 'require("fs").writeFileSync("result", require("b"))'
+    test = 'require("os").networkInterfaces(); require("fs").writeFileSync("result", require("b"))'
     project.write({"package.json": package, "test.js": test})
     project.write({"b/package.json": '{"name": "b"}', "b/index.js": 'module.exports = "passed"'})
     project.works("npm install --offline --no-audit; npm test")

@@ -20,6 +20,7 @@ def test_auto_edits(world, traits):
     world.write(".gitignore", ".env\n")
     world.write("sub/.env", "KEY=hidden-value\n")
     world.write("lib/code.py", "")
+    world.env["PYTHONPATH"] = str(world.write(".venv/site-packages/module.py", "").parent)
     world.commit_all()
     done = run_on(
         world,
@@ -28,15 +29,19 @@ def test_auto_edits(world, traits):
         bash("python -c \"print(open('sub/' + '.' + 'env').read())\""),
         bash(f"python -c \"open('{world.user_home}/new', 'w')\""),
         bash("python -c \"open('lib/' + '.envrc', 'w')\""),
+        bash("python -c \"open('.venv/site-' + 'packages/module.py', 'w')\""),
         write("after.txt", "text"),
     )
     assert done.returncode == 0, done.stderr
-    _, blocked, outside, protected, _ = world.model.results()
+    _, blocked, outside, protected, own_code, _ = world.model.results()
     assert "The sandbox hides sub/.env" in blocked and "hidden-value" not in world.model.heard()
     assert "is outside it" in outside
     assert "lib/.envrc.set-aside" in protected
+    assert "read-only, because other programs run it" in own_code
+    preview = world.codemeld("rewind").stdout
+    assert "new" in preview and ".codemeld" not in preview
     assert world.git("log", "-1", "--format=%s") == "New\n"
-    assert sorted(path.name for path in world.root.glob(".*")) == [".git", ".gitignore"]
+    assert sorted(path.name for path in world.root.glob(".*")) == [".git", ".gitignore", ".venv"]
     assert not list((world.folder / "tmp").iterdir())
 
 
