@@ -2,12 +2,13 @@
 
 import asyncio
 import inspect
+import re
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import msgspec
-from lsprotocol.types import CANCEL_REQUEST, ErrorCodes, LSPErrorCodes, ResponseError
+from lsprotocol.types import CANCEL_REQUEST, WORKSPACE_APPLY_EDIT, ErrorCodes, LSPErrorCodes, ResponseError
 from pygls.exceptions import JsonRpcException
 from pygls.protocol import JsonRPCNotification, JsonRPCProtocol, JsonRPCRequestMessage
 
@@ -16,6 +17,8 @@ from codemeld.protocol.codec import encode
 from codemeld.server.transport import MAX_MESSAGE_BYTES
 
 CLIENT_TIMEOUT_S = 10
+
+_NUL = re.compile(rb"(\\\\)|\\u0000")
 
 T = TypeVar("T")
 
@@ -101,5 +104,7 @@ class Connection(JsonRPCProtocol):
 
     def _write(self, message: object) -> None:
         body = encode(message)
+        if b"\\u0000" in body and getattr(message, "method", None) != WORKSPACE_APPLY_EDIT:
+            body = _NUL.sub(lambda found: found[1] or rb"\ufffd", body)  # Emacs drops a message that has one
         if self.writer:
             self.writer.write(b"Content-Length: %d\r\n\r\n%b" % (len(body), body))

@@ -36,11 +36,12 @@ class Output:
         self._spill: TextIO | None = None
         self._head = self._tail = self._open_escape = ""
         self._raw_tail = b""
-        self._omitted = self._bytes = 0
+        self._omitted = self._bytes = self.lines = 0
 
     def feed(self, chunk: bytes) -> str:
         """Returns the text that is now safe to show."""
         self._bytes += len(chunk)
+        self.lines += chunk.count(b"\n")
         if (
             self._bytes > MAX_SPILL_BYTES
         ):  # a flood: only its end matters, so skip decoding and masking the rest

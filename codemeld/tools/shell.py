@@ -65,8 +65,14 @@ background starts a job, such as a server. network asks for network access in th
                 key=lambda problem: os.path.isabs(context.workspace.name(problem.path))
             )  # ours first
             context.emit(Problems(one_line(self.command), problems))
-        lines = report.count("\n") + bool(report)
-        summary = f"exit status {command.status}" if command.status else counted(lines, "line")
+        lines = max(command.output.lines, bool(report))
+        summary = (
+            f"exit status {command.status}"
+            if command.status
+            else counted(lines, "line")
+            if lines
+            else "no output"
+        )
         return Result(report or "(no output)", summary, failed=bool(command.status))
 
 
