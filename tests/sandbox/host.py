@@ -3,6 +3,7 @@
 Nothing here changes the real host: mounts are private, and filters bind only this process and its children.
 """
 
+import ctypes
 import errno
 import os
 import shutil
@@ -13,6 +14,7 @@ from pathlib import Path
 import pyseccomp as seccomp
 
 OTHER_USER = 54321
+CLONE_NEWNS = 1 << 17
 CLONE_NEWUSER = 1 << 28
 NO_NAMESPACES_AS_ROOT = (
     'echo 0 >/proc/sys/user/max_user_namespaces; exec setpriv --bounding-set=-all --inh-caps=-all "$@"'
@@ -24,13 +26,15 @@ def on_host(traits, *command):
     inner = [sys.executable, __file__, ",".join(traits), *map(str, command)]
     if "root" in traits and "no-namespaces" in traits:
         return ["unshare", "-Ur", "sh", "-c", NO_NAMESPACES_AS_ROOT, "sh", *inner]
-    if os.geteuid() != 0:
-        return ["unshare", "-Ur", *inner] if "root" in traits else inner
-    return ["unshare", "--mount", *inner] if "user" in traits else inner
+    return ["unshare", "-Ur", *inner] if "root" in traits and os.geteuid() != 0 else inner
 
 
 def open_the_way_to(folders):
     """Where a folder on the way is closed to others, put an open one over it with only what is needed."""
+    # Here and not in the caller, so that no way of running this file can cover the real host's folders.
+    if ctypes.CDLL(None).unshare(CLONE_NEWNS):
+        sys.exit("cannot make a mount namespace")
+    subprocess.run(["mount", "--make-rprivate", "/"], check=True)
     needed = {}
     for folder in folders:
         for child in reversed([folder, *folder.parents][:-1]):
