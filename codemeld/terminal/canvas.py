@@ -64,6 +64,7 @@ class Output(Vt100_Output):
 
 class Canvas(Application[None]):
     output: Output
+    _size = Size(0, 0)
 
     def print_above(self, rows: Sequence[Line]) -> None:
         """Call it within a frame, which then draws the input again."""
@@ -72,21 +73,26 @@ class Canvas(Application[None]):
 
     def _redraw(self, render_as_done: bool = False) -> None:
         with self.output.frame():
+            if self._size != (now := size()):  # a frame may come before the signal does
+                self._size = now
+                self._erase_folded(now.columns)
             super()._redraw(render_as_done)
         if render_as_done:
             self.output.disable_bracketed_paste()
 
     def _on_resize(self) -> None:
+        self._redraw()
+
+    def _erase_folded(self, columns: int) -> None:
         """A narrower terminal has folded the rows of the last frame, so there are more of them to erase."""
-        with self.output.frame():
-            if (screen := self.renderer.last_rendered_screen) and not self._running_in_terminal:
-                cursor, columns = screen.get_cursor_position(self.layout.current_window), size().columns
-                ends = [
-                    max((x for x, cell in screen.data_buffer[y].items() if cell.char != " "), default=0)
-                    for y in range(cursor.y)
-                ]
-                self.output.cursor_up(sum(end // columns for end in (*ends, cursor.x)))
-                super()._on_resize()
+        if screen := self.renderer.last_rendered_screen:
+            cursor = screen.get_cursor_position(self.layout.current_window)
+            ends = [
+                max((x for x, cell in screen.data_buffer[y].items() if cell.char != " "), default=0)
+                for y in range(cursor.y)
+            ]
+            self.output.cursor_up(sum(end // columns for end in (*ends, cursor.x)))
+            self.renderer.erase()
 
 
 class Rows(UIControl):

@@ -243,6 +243,8 @@ class Client:
             self.transcript.aside(f"For what came before: codemeld sessions show {status.session}")
         for event in stored:
             self.transcript.add(event)
+            if isinstance(event, events.Reverted) and event.files and not event.pending:
+                self.transcript.divide("A redo put changes back" if event.redone else "Changes were undone")
         self.transcript.settle()
 
     def _bring_to_front(self) -> None:

@@ -56,4 +56,4 @@ def sequence(spelled: str) -> tuple[str, ...]:
 
 
 def _split(keys: str) -> list[str]:
-    return [key.strip().lower() for key in keys.split(",") if key.strip()]
+    return [key.strip().lower().replace("escape", "esc") for key in keys.split(",") if key.strip()]

@@ -83,8 +83,11 @@ class Keys:
         listening = Condition(self._listening) & drafting & ~menu
         waiting = Condition(lambda: isinstance(screen.panel, Keyed) and screen.panel.armed)
         empty = Condition(lambda: not draft.buffer.text)
-        # In vi's insert mode, escape first leaves it.
-        escapes = ~vi_insert_mode | empty | Condition(lambda: "esc" not in self.name("interrupt"))
+        # With vi's keys, escape first leaves insert mode.
+        busy = Condition(lambda: client.busy)
+        interrupts = (
+            emacs_mode | Condition(lambda: self.name("interrupt") != "esc") | busy & (empty | ~vi_insert_mode)
+        )
 
         self._bind("backspace", draft.backspace, drafting & ~empty & (emacs_mode | vi_insert_mode))
         self._bind("tab", draft.suggest, drafting)
@@ -93,7 +96,7 @@ class Keys:
         actions: dict[str, tuple[Callable[[], object], Filter]] = {
             "send": (self._send, drafting),
             "newline": (lambda: draft.buffer.insert_text("\n"), drafting),
-            "interrupt": (client.interrupt, drafting & escapes & Condition(lambda: client.busy)),
+            "interrupt": (client.interrupt, drafting & interrupts),
             "mode": (client.next_mode, drafting),
             "answer": (self._turn_to_prompt, drafting & waiting),
             "editor": (lambda: client.start(self._edit()), drafting),
@@ -209,8 +212,7 @@ class Keys:
             self._client.leave()
         else:
             self._screen.tip = f"Press {self.name('clear')} again to leave."
-            if self._client.busy:
-                self._client.interrupt()
+            self._client.interrupt()
 
     async def _edit(self) -> None:
         self._draft.replace((await programs.edit(self._screen, self._draft.text, ".md")).removesuffix("\n"))

@@ -90,16 +90,17 @@ class Keyed(Panel):
         return next((choice for choice in self.question.choices if choice.key == key), None)
 
     def options(self, width: int, room: int) -> list[Line]:
-        """Short of room, only the selected choice has its whole detail."""
+        """Short of room, only the selected choice is shown in full."""
         choices = self.question.choices
         parts = [self._option(index, choice) for index, choice in enumerate(choices)]
-        if len(choices) > 5 and not any(choice.detail for choice in choices):
-            return _packed(parts, width)
+        column = max(cells(plain(part)) for part in parts) + 1
+        if len(choices) > 5 and 2 * column <= width and not any(choice.detail for choice in choices):
+            return _packed(parts, column, width // column)
         whole, brief = [], []
         for index, (part, choice) in enumerate(zip(parts, choices, strict=True)):
             detail = [(DIM, f"  {choice.detail}")] if choice.detail else []
             whole += (rows := wrap([*part[2:], *detail], width, part[:2], [("", "     ")]))
-            brief += rows if index == self.selected or not detail else [clip([*part, *detail], width)]
+            brief += rows if index == self.selected else [clip([*part, *detail], width)]
         return whole if len(whole) <= room else brief
 
     def move(self, step: int) -> None:
@@ -136,11 +137,7 @@ def listed(items: Sequence[tuple[str, str]], selected: int, width: int, room: in
     return rows + [[(DIM, f"  {selected + 1:,} of {len(items):,}")]] * overflows
 
 
-def _packed(parts: list[Line], width: int) -> list[Line]:
-    column = max(cells(plain(part)) for part in parts) + 1
-    across = max(width // column, 1)
-    if across == 1:
-        return [row for part in parts for row in wrap(part[2:], width, part[:2], [("", "     ")])]
+def _packed(parts: list[Line], column: int, across: int) -> list[Line]:
     padded = [[*part, ("", " " * (column - cells(plain(part))))] for part in parts]
     return [
         [fragment for part in padded[start : start + across] for fragment in part]

@@ -123,6 +123,8 @@ class Transcript:
     def add(self, event: events.Event) -> None:
         match event:
             case events.ToolStarted():
+                if not event.agent:
+                    self._end_stream()
                 self._start_call(event)
             case events.OutputDelta() if event.call in self._calls:
                 self._calls[event.call].hear(event.text)
