@@ -11,13 +11,15 @@ from codemeld.protocol.events import Changed, Reverted
 from codemeld.protocol.values import Version
 from codemeld.workspace import hunks
 from codemeld.workspace.review import readable
-from codemeld.workspace.undo import STILL_IN_USE, Step, Undo, is_folder
+from codemeld.workspace.steps import STILL_IN_USE, Step, is_folder
+from codemeld.workspace.undo import Undo
 from codemeld.workspace.workspace import INLINE_BYTES, to_text
 
 MAX_LISTED = 100
 MAX_DIFF_LINES = 200
 MAX_DIFF_WIDTH = 300
 
+_PARTLY = "an earlier change stays in it, since it collides with a later edit"
 _DONE = {"restore": "restored", "delete": "deleted", "revert": "reverted", "reapply": "reapplied"}
 
 
@@ -85,7 +87,7 @@ class Reverting:
             if step.acts and not (step.path in implied and is_folder(step.now) != is_folder(step.wanted)):
                 verb = "reapply" if self._redo else "revert"
                 verb = "delete" if not step.wanted else verb if step.now else "restore"
-                notes = ["later edits stay"] * step.merged
+                notes = [_PARTLY if step.collided else "later edits stay"] * step.merged
                 notes += ["in the unsaved buffer"] * bool(step.edited and step.edited.unsaved)
                 rows.append((_DONE[verb] if done else verb, step, ", ".join(notes)))
         width = max((len(verb) for verb, _, _ in rows), default=0)
@@ -97,8 +99,9 @@ class Reverting:
         return lines + [f"… and {counted(len(rows) - MAX_LISTED, 'more file')}"] * (len(rows) > MAX_LISTED)
 
     def _why(self, step: Step, places: bool) -> str:
-        if places and step.original and stat.S_ISREG(step.original.mode) and step.now != step.original:
-            place = self._project.checkpoints.versions.place(step.original)
+        earlier = step.collided[0] if step.collided else step.original
+        if places and earlier and stat.S_ISREG(earlier.mode) and step.now != earlier:
+            place = self._project.checkpoints.versions.place(earlier)
             if os.path.exists(place):
                 return f"{step.obstacle}; the {'undone' if self._redo else 'earlier'} version is in {place}"
         return step.obstacle or ""

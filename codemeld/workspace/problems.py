@@ -24,11 +24,12 @@ _FORMS = {
     "plain": rf"\s*+(?:vet: )?(?P<path>[^:]+):{_LINE}(?::{_COLUMN})?(?::| -| \+0x\w+|$)(?P<message>| .*)",
     "eslint": rf"\s+{_LINE}:{_COLUMN}\s+(?P<message>(?:error|warning)\s.*)",  # under the file's name
 }
+_LIBRARIES = {"site-packages", "node_modules"}
 _SEVERITIES = {"error": "error", "fatal": "error", "warning": "warning", "note": "info", "help": "info"}
 
 
 def find_problems(output: str, folder: Path) -> list[Problem]:
-    """In the order printed, and only in files that exist. Relative paths start at `folder`."""
+    """In the order printed, and only in the project's own files. Relative paths start at `folder`."""
     if not re.search(_HINT, output):
         return []
     lines = re.sub(_COLOURS, "", output).replace("\r\n", "\n").split("\n")
@@ -45,8 +46,7 @@ def find_problems(output: str, folder: Path) -> list[Problem]:
             fields = match.groupdict()
             name = fields.get("path", heading)
             if name not in files:
-                path = os.path.normpath(os.path.join(folder, name))
-                files[name] = path if os.path.isfile(path) else None
+                files[name] = _own_file(name, folder)
             if (file := files[name]) and int(match["line"]):
                 message = one_line(_message(form, fields.get("message") or "", lines, at), 300)
                 column = int(fields.get("column") or 0) or None
@@ -57,6 +57,18 @@ def find_problems(output: str, folder: Path) -> list[Problem]:
         if len(found) >= MAX_PROBLEMS or len(files) >= _MAX_LOOKUPS:
             break
     return list(found.values())
+
+
+def _own_file(name: str, folder: Path) -> str | None:
+    path = os.path.normpath(os.path.join(folder, name))
+    if not os.path.isfile(path):
+        return None
+    real = Path(os.path.realpath(path))
+    return (
+        path
+        if real.is_relative_to(folder) and _LIBRARIES.isdisjoint(real.relative_to(folder).parts)
+        else None
+    )
 
 
 @cache

@@ -4,10 +4,9 @@ import asyncio
 import os
 import stat
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
-
-from msgspec import Struct
 
 from codemeld.errors import Failure
 from codemeld.protocol.values import FileChange, Version
@@ -15,38 +14,23 @@ from codemeld.storage import write_atomically
 from codemeld.workspace import hunks
 from codemeld.workspace.checkpoints import Checkpoints
 from codemeld.workspace.edits import as_shown
+from codemeld.workspace.steps import (
+    Link,
+    Step,
+    is_folder,
+    is_real_folder,
+    keep_last_copies,
+    reason,
+    reconciled,
+)
 from codemeld.workspace.style import Style
-from codemeld.workspace.versions import digest_of
 from codemeld.workspace.workspace import Content, Workspace, to_bytes, to_text
 
-STILL_IN_USE = "other files are in it"
 
-_Link = tuple[Version | None, Version | None]  # before and after
-
-
-class Step(Struct):
-    """What undoing means for one file, symlink or folder."""
-
-    path: str
-    history: list[_Link]  # the changes to take back, oldest first
-    now: Version | None = None
-    wanted: Version | None = None
-    edited: Content | None = None  # it is open in the editor, so the change goes there
-    merged: bool = False  # it has later changes, which stay
-    obstacle: str | None = None  # why it is left alone
-    collided: _Link | None = None  # the change that could not be taken out
-
-    @property
-    def original(self) -> Version | None:
-        return self.history[0][0] if self.history else None
-
-    @property
-    def acts(self) -> bool:
-        return not self.obstacle and self.now != self.wanted
-
-    @property
-    def change(self) -> FileChange:
-        return FileChange(self.path, self.now, self.wanted)
+class _Collision(Failure):
+    def __init__(self, why: str, link: Link, reached: Version | None) -> None:
+        super().__init__(why)
+        self.link, self.reached = link, reached
 
 
 class Undo:
@@ -55,22 +39,21 @@ class Undo:
 
     async def plan(self, changes: Iterable[FileChange]) -> list[Step]:
         """The changes come oldest first. Touches no file, and keeps all that it would replace."""
-        histories: dict[str, list[_Link]] = {}
+        histories: dict[str, list[Link]] = {}
         for change in changes:
             histories.setdefault(change.path, []).append((change.before, change.after))
         steps = {path: Step(path, histories[path]) for path in sorted(histories)}
-        blocked, is_real = self._workspace.rules().blocked, cache(_is_real_folder)
+        blocked, is_real = self._workspace.rules().blocked, cache(is_real_folder)
         for count, step in enumerate(steps.values(), 1):
             try:
                 if blocked(step.path):
                     raise Failure("it is a blocked path now")
                 await self._work_out(step, is_real(os.path.dirname(step.path)))
             except (Failure, OSError) as error:
-                step.obstacle = _reason(error)
+                step.obstacle = reason(error)
             if not count % 100:
                 await asyncio.sleep(0)
-        _check_places(steps)
-        return list(steps.values())
+        return reconciled(steps)
 
     async def apply(self, steps: Sequence[Step]) -> None:
         """A step that fails gets an obstacle. Each file is replaced whole, and deletions come last."""
@@ -85,7 +68,7 @@ class Undo:
         for step in acting:
             if step.wanted:
                 await self._take(step)
-        _keep_last_copies(steps, [step for step in removals if not step.path.startswith(replaced)])
+        keep_last_copies(steps, [step for step in removals if not step.path.startswith(replaced)])
         for step in removals:
             if step.acts and not step.path.startswith(replaced):
                 await self._take(step)
@@ -110,18 +93,25 @@ class Undo:
         if state == step.original:
             return state
         try:
-            return self._unwind(step, _joined(step.history), state)
-        except Failure:  # a change is recorded before it is made, so after a crash it may never have been
-            return self._unwind(step, step.history, state)
+            return self._unwind(_joined(step.history), state)
+        except _Collision as collision:
+            # A change is recorded before it is made, so after a crash it may never have been.
+            with suppress(_Collision):
+                return self._unwind(step.history, state)
+            step.collided = collision.link
+            if collision.reached and not state:  # half undone is better than gone
+                return collision.reached
+            raise
 
-    def _unwind(self, step: Step, history: list[_Link], state: Version | None) -> Version | None:
+    def _unwind(self, history: list[Link], state: Version | None) -> Version | None:
         for before, after in reversed(history):
             if state == after:
                 state = before
             elif before not in (after, state):
-                step.collided = before, after
-                state = self._merge(before, after, state)
-        step.collided = None
+                try:
+                    state = self._merge(before, after, state)
+                except Failure as error:
+                    raise _Collision(str(error), (before, after), state) from None
         return state
 
     def _merge(self, before: Version | None, after: Version | None, now: Version | None) -> Version | None:
@@ -158,7 +148,7 @@ class Undo:
             await self._put(step, Path(step.path))
             self._checkpoints.spare(Path(step.path))
         except (Failure, OSError) as error:
-            step.obstacle = _reason(error)
+            step.obstacle = reason(error)
         await asyncio.sleep(0)
 
     async def _put(self, step: Step, path: Path) -> None:
@@ -204,61 +194,13 @@ class Undo:
             await self._workspace.write(path, text, over)
 
 
-def is_folder(version: Version | None) -> bool:
-    return version is not None and stat.S_ISDIR(version.mode)
-
-
 def _is_file(version: Version | None) -> bool:
     return version is not None and stat.S_ISREG(version.mode)
 
 
-def _is_real_folder(path: str) -> bool:
-    return os.path.isdir(path) and os.path.realpath(path) == path
-
-
-def _check_places(steps: dict[str, Step]) -> None:
-    """Nothing goes below what will not be a folder, and no folder goes while something stays in it."""
-    for step in steps.values():
-        folder = os.path.dirname(step.path)
-        while step.acts and step.wanted:
-            above = steps.get(folder)
-            if above and above.acts and above.wanted:
-                step.obstacle = None if is_folder(above.wanted) else "its folder is replaced by a file"
-            elif not os.path.lexists(folder):
-                folder = os.path.dirname(folder)
-                continue
-            elif not _is_real_folder(folder):
-                step.obstacle = "a file or symlink is in the place of its folder"
-            break
-    _keep_last_copies(steps.values(), [step for step in steps.values() if not step.wanted])
-    filled = {os.path.dirname(step.path) for step in steps.values() if step.acts and step.wanted}
-    for step in reversed(steps.values()):
-        if step.acts and is_folder(step.now) and not is_folder(step.wanted):
-            try:
-                inside = [steps.get(f"{step.path}/{name}") for name in os.listdir(step.path)]
-            except OSError as error:
-                step.obstacle = _reason(error)
-                continue
-            if step.path in filled or not all(each and each.acts and not each.wanted for each in inside):
-                step.obstacle = STILL_IN_USE if not step.wanted else "a folder with other files is there now"
-
-
-def _keep_last_copies(steps: Iterable[Step], removals: Iterable[Step]) -> None:
-    """A file that cannot be moved back stays where it was moved to."""
-    stuck = {before.digest for step in steps if step.obstacle for before, _ in step.history if before}
-    stuck.discard(digest_of(b""))
-    for step in removals:
-        if step.acts and any(after and after.digest in stuck for _, after in step.history):
-            step.obstacle = "it holds the content of a file that could not be put back"
-
-
-def _joined(history: list[_Link]) -> list[_Link]:
+def _joined(history: list[Link]) -> list[Link]:
     """Changes that nobody else's came between count as one, so what cancelled out cannot collide."""
-    joined: list[_Link] = []
+    joined: list[Link] = []
     for before, after in history:
         joined.append((joined.pop()[0] if joined and joined[-1][1] == before else before, after))
     return joined
-
-
-def _reason(error: Failure | OSError) -> str:
-    return error.strerror.lower() if isinstance(error, OSError) and error.strerror else str(error).rstrip(".")

@@ -75,6 +75,15 @@ def test_real_tools(tmp_path, arguments, line, message):
     assert last.message.startswith(message)
 
 
+def test_places_in_libraries_are_left_out(tmp_path):
+    (tmp_path / ".venv/site-packages").mkdir(parents=True)
+    (tmp_path / ".venv/site-packages/x.py").touch()
+    assert (
+        find_problems(f".venv/site-packages/x.py:3: DeprecationWarning: old\n{__file__}:1: x\n", tmp_path)
+        == []
+    )
+
+
 def test_a_flood_is_cut_short_and_repeats_count_once(tmp_path):
     (tmp_path / "f").touch()
     assert len(find_problems("f:1: same\n" * 10, tmp_path)) == 1
@@ -90,5 +99,6 @@ def test_a_flood_is_cut_short_and_repeats_count_once(tmp_path):
 )
 def test_any_output_gives_only_real_places(pieces):
     assert all(
-        each.path == __file__ and each.line > 0 for each in find_problems("".join(pieces), Path("/nowhere"))
+        each.path == __file__ and each.line > 0
+        for each in find_problems("".join(pieces), Path(__file__).parent)
     )

@@ -126,6 +126,38 @@ async def test_a_moved_file_that_cannot_go_back_stays_where_it_is(project):
     assert (project.root / "moved").read_text() == TEXT
 
 
+async def test_a_file_moved_over_another_stays_if_it_cannot_go_back(project):
+    project.write({"a": "precious"})
+    changes, _ = await project.command("mv a src/b")
+    project.write({"a": "user"})
+    assert set((await project.revert(changes))[1]) == {"a", "src/b"}
+    assert (project.root / "src/b").read_text() == "precious"
+
+
+async def test_a_file_that_is_gone_comes_back_even_if_an_earlier_change_collides(project):
+    first, _ = await project.command("sed -i 's/line 1/agent/' a")
+    project.sh("sed -i 's/agent/user/' a")
+    second, _ = await project.command("mv a moved; echo more >> moved")
+    await project.revert(first + second)
+    assert (project.root / "a").read_text() == TEXT.replace("line 1", "user")
+
+
+async def test_a_collision_does_not_hold_back_a_twin(project):
+    first, _ = await project.command("sed -i 's/line 1/one/' a src/b")
+    second, _ = await project.command("sed -i 's/line 5/five/' a src/b")
+    project.write({"a": "user"})
+    assert list((await project.revert(first + second))[1]) == ["a"]
+
+
+async def test_a_folder_that_was_deleted_since_is_made_for_its_file_and_redo_removes_it(project):
+    changes, _ = await project.command("rm src/b")
+    project.sh("rmdir src")
+    undone, _ = await project.revert(changes)
+    assert (project.root / "src/b").read_text() == TEXT
+    await project.revert(undone)
+    assert os.listdir(project.root) == ["a"]
+
+
 async def test_nothing_is_written_through_a_symlink_that_took_a_folders_place(project, tmp_path):
     changes, _ = await project.command("rm src/b")
     project.sh("rmdir src; mkdir ../elsewhere; ln -s ../elsewhere src")

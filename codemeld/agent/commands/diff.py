@@ -13,7 +13,7 @@ from codemeld.protocol.display import counted, escaped
 from codemeld.protocol.events import Ask, Reverted
 from codemeld.workspace.changes import Draft
 from codemeld.workspace.review import Review
-from codemeld.workspace.undo import Step, is_folder
+from codemeld.workspace.steps import Step, is_folder
 from codemeld.workspace.workspace import NEW_FILE_MODE, to_bytes
 
 MAX_FILES = 200
@@ -59,7 +59,7 @@ async def diff(chat: Chat, argument: str) -> None:
 
 def _draft(reverting: Reverting, step: Step) -> Draft | None:
     """The file without the agent's changes and with them, so that the user's own are in no hunk."""
-    before, after = step.collided or (step.wanted, step.now)
+    before, after = step.collided if step.obstacle and step.collided else (step.wanted, step.now)
     if step.obstacle and (not step.collided or (step.now and reverting.text_of(step.now) is None)):
         return None
     base, text = reverting.text_of(before), reverting.text_of(after)

@@ -13,7 +13,7 @@ from codemeld.protocol.asks import Choice
 from codemeld.protocol.display import counted, one_line
 from codemeld.protocol.events import Ask, Prompted, Renamed, Reverted, Rewound, Started
 from codemeld.sessions import catalog
-from codemeld.workspace.undo import Step
+from codemeld.workspace.steps import Step
 
 MAX_OFFERED = 200
 

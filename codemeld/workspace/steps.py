@@ -1,0 +1,111 @@
+"""The steps of an undo, and how one that cannot be taken holds back others."""
+
+import os
+import stat
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from codemeld.errors import Failure
+from codemeld.protocol.values import FileChange, Version
+from codemeld.workspace.versions import EMPTY_FOLDER, digest_of
+from codemeld.workspace.workspace import NEW_FOLDER_MODE, Content
+
+STILL_IN_USE = "other files are in it"
+
+Link = tuple[Version | None, Version | None]  # before and after
+
+
+class Step(Struct):
+    """What undoing means for one file, symlink or folder."""
+
+    path: str
+    history: list[Link]  # the changes to take back, oldest first
+    now: Version | None = None
+    wanted: Version | None = None
+    edited: Content | None = None  # it is open in the editor, so the change goes there
+    merged: bool = False  # it has later changes, which stay
+    obstacle: str | None = None  # why it is left alone
+    collided: Link | None = None  # the change that could not be taken out
+
+    @property
+    def original(self) -> Version | None:
+        return self.history[0][0] if self.history else None
+
+    @property
+    def acts(self) -> bool:
+        return not self.obstacle and self.now != self.wanted
+
+    @property
+    def change(self) -> FileChange:
+        return FileChange(self.path, self.now, self.wanted)
+
+
+def reconciled(steps: dict[str, Step]) -> list[Step]:
+    """In order of path, with the folders that they need, and without any that would lose something."""
+    held = None
+    while held != (held := sum(bool(step.obstacle) for step in steps.values())):
+        for path in sorted(steps):
+            if steps[path].acts and steps[path].wanted:
+                steps[path].obstacle = _lacks_a_place(path, steps)
+        keep_last_copies(steps.values(), steps.values())
+        _keep_used_folders(steps)
+    for step in [step for step in steps.values() if step.acts and step.wanted]:
+        folder = os.path.dirname(step.path)
+        while not os.path.lexists(folder) and not (folder in steps and steps[folder].acts):
+            steps[folder] = Step(folder, [], None, Version(digest_of(EMPTY_FOLDER), NEW_FOLDER_MODE))
+            folder = os.path.dirname(folder)
+    return [steps[path] for path in sorted(steps)]
+
+
+def keep_last_copies(steps: Iterable[Step], remaining: Iterable[Step]) -> None:
+    """A file that cannot be moved back stays where it was moved to."""
+    stuck = {_digests(link) for step in steps if step.obstacle for link in step.history}
+    homeless = {before for before, _ in stuck} - {None, digest_of(b"")}
+    for step in remaining if homeless else ():
+        # Twins that were edited alike share their contents without any move.
+        if step.acts and any(
+            link[1] in homeless and link not in stuck for link in map(_digests, step.history)
+        ):
+            step.obstacle = "it holds the content of a file that could not be put back"
+
+
+def is_folder(version: Version | None) -> bool:
+    return version is not None and stat.S_ISDIR(version.mode)
+
+
+def is_real_folder(path: str) -> bool:
+    return os.path.isdir(path) and os.path.realpath(path) == path
+
+
+def reason(error: Failure | OSError) -> str:
+    return error.strerror.lower() if isinstance(error, OSError) and error.strerror else str(error).rstrip(".")
+
+
+def _lacks_a_place(path: str, steps: dict[str, Step]) -> str | None:
+    while True:
+        path = os.path.dirname(path)
+        above = steps.get(path)
+        if above and above.acts and above.wanted:
+            return None if is_folder(above.wanted) else "its folder is replaced by a file"
+        if os.path.lexists(path):
+            return None if is_real_folder(path) else "a file or symlink is in the place of its folder"
+        if above and above.obstacle:
+            return "its folder could not be put back"
+
+
+def _keep_used_folders(steps: dict[str, Step]) -> None:
+    filled = {os.path.dirname(step.path) for step in steps.values() if step.acts and step.wanted}
+    for path, step in sorted(steps.items(), reverse=True):
+        if step.acts and is_folder(step.now) and not is_folder(step.wanted):
+            try:
+                inside = [steps.get(f"{path}/{name}") for name in os.listdir(path)]
+            except OSError as error:
+                step.obstacle = reason(error)
+                continue
+            if path in filled or not all(each and each.acts and not each.wanted for each in inside):
+                step.obstacle = "a folder with other files is there now" if step.wanted else STILL_IN_USE
+
+
+def _digests(link: Link) -> tuple[str | None, ...]:
+    return tuple(version.digest if version else None for version in link)
