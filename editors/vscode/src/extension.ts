@@ -1,0 +1,96 @@
+/** Commands and listeners. Nothing is started until one of the commands, or the chat view, is used. */
+import * as vscode from "vscode";
+import { choose, closeAnswered, inFront, labelHunks, openInEditor, submit } from "./asks";
+import { announce, redrawStatusBar } from "./attention";
+import { happenings } from "./chat";
+import { chatFor, chats, closeChat, current, newChat, stopServers, switched, waiting } from "./chats";
+import { addComment, deleteComment } from "./comments";
+import { reporting } from "./display";
+import { publishProblems } from "./language";
+import { isEditablePage, providePages } from "./pages";
+import { followRewrite, highlightRewrites, proposal, refine, rewrite } from "./rewrite";
+import { activeEditor, type Attached, attachedFile, attachedSelection, problemsIn, quickFixes, withProblems } from "./selection";
+import { moveSpans } from "./spans";
+import { ChatView, VIEW } from "./view";
+
+export function activate(context: vscode.ExtensionContext): void {
+  const view = new ChatView(vscode.Uri.joinPath(context.extensionUri, "dist"));
+  context.subscriptions.push(
+    ...providePages(),
+    ...Object.entries(commands(view)).map(([name, run]) =>
+      vscode.commands.registerCommand(`codemeld.${name}`, (...given: never[]) => reporting((async () => await run(...given))())),
+    ),
+    vscode.window.registerWebviewViewProvider(VIEW, view, { webviewOptions: { retainContextWhenHidden: true } }),
+    vscode.languages.registerCodeActionsProvider({ scheme: "file" }, quickFixes, {
+      providedCodeActionKinds: [vscode.CodeActionKind.QuickFix],
+    }),
+    vscode.window.onDidChangeVisibleTextEditors(() => {
+      labelHunks();
+      highlightRewrites();
+    }),
+    vscode.workspace.onDidChangeTextDocument((change) => {
+      moveSpans(change);
+      if (isEditablePage(change.document.uri)) labelHunks();
+    }),
+    switched.event(redrawStatusBar),
+    happenings.event(([chat, event]) => {
+      if (event.type === "exit") reporting(closeChat(chat));
+      if (event.type === "ask_closed") closeAnswered();
+      if (["status", "ask", "ask_closed"].includes(event.type)) redrawStatusBar();
+      publishProblems(event);
+      announce(view, chat, event);
+      followRewrite(chat, event);
+    }),
+  );
+}
+
+export const deactivate = stopServers;
+
+function commands(view: ChatView): Record<string, (...given: never[]) => unknown> {
+  const slash = (text: string) => () => view.prompt(chatFor(), text);
+  const attach = (file: vscode.Uri, attached: Attached) => {
+    view.setAttached((others) => [...others, attached]);
+    return view.focus(chatFor(file));
+  };
+  return {
+    open: () => view.focus(chatFor()),
+    new: () => view.focus(newChat()),
+    close: () => closeChat(current()),
+    ask: () => attach(activeEditor().document.uri, attachedSelection(activeEditor())),
+    attach: (file: vscode.Uri = activeEditor().document.uri) => attach(file, attachedFile(file)),
+    fix: (file?: vscode.Uri, problems?: vscode.Diagnostic[]) => fix(view, file, problems),
+    answer: () => {
+      const [chat, ask] = waiting()[0] ?? [];
+      return chat ? view.focus(chat, ask?.id) : vscode.window.showInformationMessage("Nothing is waiting for you.");
+    },
+    cancel: () => current()?.request("codemeld/cancel", {}),
+    ...Object.fromEntries(["mode", "model", "resume", "connect", "diff", "undo"].map((name) => [name, slash(`/${name}`)])),
+    restart: async () => {
+      await stopServers();
+      await Promise.all(chats.map((chat) => chat.connect()));
+    },
+
+    previousHunk: () => inFront().review?.move(-1),
+    nextHunk: () => inFront().review?.move(1),
+    acceptHunk: () => inFront().review?.decide("new"),
+    rejectHunk: () => inFront().review?.decide("old"),
+    submit: () => submit(inFront().chat, inFront().ask),
+    comment: (reply: vscode.CommentReply) => addComment(reply),
+    deleteComment,
+
+    rewrite,
+    acceptRewrite: (thread?: vscode.CommentThread) => choose(...proposal(thread), "accept"),
+    discardRewrite: (thread?: vscode.CommentThread) => choose(...proposal(thread), "deny"),
+    compareRewrite: (thread?: vscode.CommentThread) => openInEditor(...proposal(thread)),
+    refineRewrite: refine,
+  };
+}
+
+/** A quick fix names its problems. From the Command Palette, they are those on the cursor's line. */
+async function fix(view: ChatView, file = activeEditor().document.uri, given?: vscode.Diagnostic[]): Promise<void> {
+  const found = given ?? problemsIn(file, activeEditor().document.lineAt(activeEditor().selection.active).range);
+  if (!found.length) throw new Error("There is no problem on this line.");
+  const range = found.map(({ range }) => range).reduce((all, one) => all.union(one));
+  const text = found.length > 1 ? "Fix these problems." : "Fix this problem.";
+  await view.prompt(chatFor(file), text, withProblems(file, range, found));
+}

@@ -1,0 +1,58 @@
+/** What the editor sends along with a prompt. */
+import * as vscode from "vscode";
+import { toRange } from "./buffers";
+import { toProblem } from "./language";
+import type { Attachment } from "./protocol";
+import { follow } from "./spans";
+
+export interface Attached {
+  label: string;
+  /** As things stand when the prompt is sent. */
+  attachments(): Attachment[];
+}
+
+export function activeEditor(): vscode.TextEditor {
+  if (!vscode.window.activeTextEditor) throw new Error("Open a file first.");
+  return vscode.window.activeTextEditor;
+}
+
+export function attachedFile(uri: vscode.Uri): Attached {
+  return { label: vscode.workspace.asRelativePath(uri), attachments: () => [{ kind: "file", path: uri.fsPath }] };
+}
+
+/** With nothing selected, the whole document. */
+export function attachedSelection({ document, selection }: vscode.TextEditor): Attached {
+  const { uri } = document;
+  const name = vscode.workspace.asRelativePath(uri);
+  if (uri.scheme !== "file") {
+    const text = document.getText(selection.isEmpty ? undefined : selection);
+    return { label: name, attachments: () => [{ kind: "selection", text, label: name }] };
+  }
+  if (selection.isEmpty) return attachedFile(uri);
+  const span = follow(uri, selection);
+  const first = selection.start.line + 1;
+  const last = selection.end.line + Math.sign(selection.end.character);
+  return {
+    label: last > first ? `${name}:${first}-${last}` : `${name}:${first}`,
+    attachments: () => withProblems(uri, span.range, problemsIn(uri, span.range)),
+  };
+}
+
+export function problemsIn(uri: vscode.Uri, range: vscode.Range): vscode.Diagnostic[] {
+  return vscode.languages.getDiagnostics(uri).filter((found) => found.range.intersection(range));
+}
+
+export function withProblems(uri: vscode.Uri, range: vscode.Range, found: readonly vscode.Diagnostic[]): Attachment[] {
+  const selection: Attachment = { kind: "selection", path: uri.fsPath, range: toRange(range) };
+  const problems = found.map((each) => toProblem(uri, each));
+  return problems.length ? [selection, { kind: "diagnostics", problems }] : [selection];
+}
+
+export const quickFixes: vscode.CodeActionProvider = {
+  provideCodeActions: ({ uri }, _, { diagnostics }) => {
+    const action = new vscode.CodeAction("Fix with codemeld", vscode.CodeActionKind.QuickFix);
+    action.command = { command: "codemeld.fix", title: action.title, arguments: [uri, diagnostics] };
+    action.diagnostics = [...diagnostics];
+    return diagnostics.length ? [action] : [];
+  },
+};

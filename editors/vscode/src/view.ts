@@ -1,0 +1,152 @@
+/** The extension's side of the chat view. The page itself is in webview/. */
+import * as vscode from "vscode";
+import { choose, isOpen, openInEditor, pagesOpened, submit } from "./asks";
+import { type Chat, happenings } from "./chat";
+import { chatFor, chats, closeChat, current, switched, switchTo, waiting } from "./chats";
+import { reporting } from "./display";
+import { openCitation } from "./language";
+import type { Event, FromView, ToView } from "./messages";
+import type { Attachment } from "./protocol";
+import type { Attached } from "./selection";
+
+export const VIEW = "codemeld.chat";
+
+export class ChatView implements vscode.WebviewViewProvider {
+  private view?: vscode.WebviewView;
+  private ready = false;
+  private stale = false; // a replay reaches the page in one piece, once it is over
+  private focusWhenReady?: ToView;
+  private attached: Attached[] = [];
+
+  constructor(private readonly files: vscode.Uri) {
+    switched.event(() => this.redraw());
+    happenings.event(([chat, event]) => this.pass(chat, event));
+    pagesOpened.event(() => this.markOpened());
+  }
+
+  resolveWebviewView(view: vscode.WebviewView): void {
+    const { webview } = (this.view = view);
+    const link = (name: string) => webview.asWebviewUri(vscode.Uri.joinPath(this.files, name)).toString();
+    webview.options = { enableScripts: true, localResourceRoots: [this.files] };
+    const policy = `default-src 'none'; script-src ${webview.cspSource}; style-src ${webview.cspSource}`;
+    webview.html = `<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">
+      <meta http-equiv="Content-Security-Policy" content="${policy}">
+      <link rel="stylesheet" href="${link("chat.css")}"></head>
+      <body><script src="${link("chat.js")}"></script></body></html>`;
+    webview.onDidReceiveMessage((message: FromView) => reporting(this.handle(message)));
+    view.onDidDispose(() => {
+      this.view = undefined;
+      this.ready = false;
+    });
+  }
+
+  shows(chat: Chat): boolean {
+    return chat === current() && this.view?.visible === true;
+  }
+
+  /** Sends a prompt from elsewhere in the editor, where the focus stays. */
+  async prompt(chat: Chat, text: string, attachments?: Attachment[]): Promise<void> {
+    if (!this.shows(chat)) await vscode.commands.executeCommand(`${VIEW}.focus`, { preserveFocus: true });
+    await chat.request("codemeld/prompt", { text, attachments });
+  }
+
+  /** Puts the cursor in the draft, or on that ask. */
+  async focus(chat: Chat, ask?: number): Promise<void> {
+    switchTo(chat);
+    await Promise.all([vscode.commands.executeCommand(`${VIEW}.focus`), chat.connect()]);
+    if (this.ready) this.post({ type: "focus", ask });
+    else this.focusWhenReady = { type: "focus", ask };
+  }
+
+  setAttached(change: (attached: Attached[]) => Attached[]): void {
+    this.attached = change(this.attached);
+    this.post({ type: "attached", labels: this.attached.map(({ label }) => label) });
+  }
+
+  private post(message: ToView): void {
+    if (this.ready) void this.view?.webview.postMessage(message);
+  }
+
+  private pass(chat: Chat, event: Event): void {
+    if (chat === current()) {
+      if (chat.replaying) this.stale = true;
+      else if (this.stale) this.redraw();
+      else this.post({ type: "event", event });
+    }
+    if (["status", "ask", "ask_closed"].includes(event.type)) this.redrawTabs();
+  }
+
+  private redraw(): void {
+    this.stale = false;
+    this.post({ type: "show", chat: current()?.name, events: current()?.history() ?? [] });
+    this.redrawTabs();
+    this.markOpened();
+  }
+
+  private redrawTabs(): void {
+    const tabs = chats.map(({ name, title, asks, status }) => ({
+      chat: name,
+      title,
+      waiting: asks.size > 0,
+      busy: status?.busy ?? false,
+    }));
+    this.post({ type: "tabs", tabs });
+    if (this.view) this.view.badge = { value: waiting().length, tooltip: "Waiting for you" };
+  }
+
+  private markOpened(): void {
+    for (const [id, ask] of current()?.asks ?? []) if (isOpen(ask)) this.post({ type: "opened", ask: id });
+  }
+
+  private async handle(message: FromView): Promise<unknown> {
+    if ("ask" in message) {
+      const chat = chatFor();
+      const ask = chat.asks.get(message.ask);
+      if (!ask) return;
+      if (message.type === "choose") return choose(chat, ask, message.choice);
+      return message.type === "open" ? openInEditor(chat, ask, message.path) : submit(chat, ask);
+    }
+    switch (message.type) {
+      case "ready":
+        this.ready = true;
+        this.redraw();
+        this.setAttached((attached) => attached);
+        if (this.focusWhenReady) this.post(this.focusWhenReady);
+        this.focusWhenReady = undefined;
+        return;
+      case "start":
+        return current() ?? chatFor().connect();
+      case "send":
+        return this.send(message.text);
+      case "command":
+        return this.prompt(chatFor(), message.text);
+      case "cancel":
+        return current()?.request("codemeld/cancel", {});
+      case "complete": {
+        const found = await chatFor().request("codemeld/complete", { text: message.text });
+        return this.post({ type: "completions", draft: message.text, found });
+      }
+      case "copy":
+        return vscode.env.clipboard.writeText(message.text);
+      case "cite":
+        return openCitation(chatFor().root, message.place);
+      case "detach":
+        return this.setAttached((attached) => attached.toSpliced(message.index, 1));
+      case "switch":
+        return switchTo(chats.find(({ name }) => name === message.chat));
+      case "close":
+        return closeChat(chats.find(({ name }) => name === message.chat));
+    }
+  }
+
+  private async send(text: string): Promise<void> {
+    const sent = this.attached;
+    try {
+      await this.prompt(chatFor(), text, sent.flatMap((each) => each.attachments()));
+      this.setAttached((attached) => attached.filter((each) => !sent.includes(each)));
+    } catch (error) {
+      this.post({ type: "unsent", text });
+      throw error;
+    }
+  }
+}

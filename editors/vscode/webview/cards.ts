@@ -1,0 +1,62 @@
+/** An ask, as a card above the draft. It hears keys only once the user has moved the focus to it. */
+import type { Ask, Choice } from "../src/protocol";
+import { linked, Markdown } from "./markdown";
+import { button, diffOf, element, folded, tell } from "./page";
+
+const MAX_BUTTONS = 12;
+const MAX_FILES_UNFOLDED = 5;
+
+export function card(ask: Ask): HTMLElement {
+  const { id = 0, body, plan, diff, files = [] } = ask;
+  const inPicker = ask.kind === "pick" && (!body || ask.choices.length > MAX_BUTTONS);
+  const made = element(
+    "section",
+    `card ${ask.kind}`,
+    element("h3", "", ask.title),
+    element(
+      "div",
+      "content",
+      body && bodyOf(ask, body),
+      diff && unfolded(folded("", "What changed", () => diffOf(diff)), true),
+      plan && new Markdown().finish(plan).element,
+      ...files.map(({ name, path, diff }) => {
+        const heading = element("span", "", name, button("link", "Open", { type: "open", ask: id, path }));
+        return unfolded(folded("", heading, () => diffOf(diff)), files.length <= MAX_FILES_UNFOLDED);
+      }),
+    ),
+    element(
+      "div",
+      "choices",
+      plan && choiceButton(id, { id: "", label: "Edit and comment", key: "e" }, "open"),
+      ask.kind === "review" && button("submit", "Submit the review", { type: "submit", ask: id }),
+      ...(inPicker ? [button("", "Choose…", { type: "choose", ask: id })] : ask.choices.map((each) => choiceButton(id, each))),
+      ask.solicited && !ask.choices.some((each) => each.id === "cancel") && choiceButton(id, { id: "cancel", label: "Cancel" }),
+    ),
+  );
+  made.tabIndex = 0;
+  made.ariaLabel = ask.title;
+  made.onkeydown = ({ key, repeat, ctrlKey, altKey, metaKey }) => {
+    if (key === "Escape" && ask.solicited) tell({ type: "choose", ask: id, choice: "cancel" });
+    if (repeat || ctrlKey || altKey || metaKey) return;
+    [...made.querySelectorAll("button")].find(({ dataset }) => dataset.key === key)?.click();
+  };
+  return made;
+}
+
+function bodyOf({ kind, solicited }: Ask, body: string): HTMLElement {
+  if (solicited) return /^@@ /m.test(body) ? diffOf(body) : element("pre", "", linked(body));
+  return element(kind === "permission" ? "pre" : "p", "", body);
+}
+
+function choiceButton(ask: number, { id, label, key, detail }: Choice, type: "choose" | "open" = "choose"): HTMLElement {
+  const made = button("", "", type === "open" ? { type, ask } : { type, ask, choice: id });
+  made.append(element("span", "", key && element("kbd", "", key), label));
+  if (detail) made.append(element("small", "", detail));
+  if (key) made.dataset.key = key;
+  return made;
+}
+
+function unfolded(details: HTMLDetailsElement, open: boolean): HTMLElement {
+  details.open = open;
+  return details;
+}

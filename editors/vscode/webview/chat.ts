@@ -1,0 +1,119 @@
+/** The chat view's page: tabs, the transcript, the todo list, asks, the draft and the status line. */
+import type { Event, Tab, ToView } from "../src/messages";
+import type { Status, Todo } from "../src/protocol";
+import { card } from "./cards";
+import { Draft } from "./draft";
+import { button, element, tell } from "./page";
+import { Transcript } from "./transcript";
+
+// Interrupting withdraws a review, so a stray Escape must not cost the user their edits and comments.
+const draft = new Draft(() => asks.querySelector(".opened") ?? tell({ type: "cancel" }));
+const tabs = element("nav");
+const scroller = element("main");
+const todos = element("details", "todos");
+const asks = element("div", "asks");
+const attached = element("div");
+const status = element("footer");
+const cards = new Map<number | undefined, HTMLElement>();
+const drafts = new Map<string | undefined, string>();
+let transcript = new Transcript();
+let chat: string | undefined;
+
+todos.open = true;
+asks.ariaLive = "polite";
+document.body.append(tabs, scroller, todos, asks, element("div", "draft", draft.menu, attached, draft.box), status);
+
+// New text scrolls into view only for a reader who is at the bottom.
+let following = true;
+let lastTop = 0;
+const growth = new ResizeObserver(() => following && scroller.scrollTo(0, scroller.scrollHeight));
+scroller.onscroll = () => {
+  const { scrollTop, scrollHeight, clientHeight } = scroller;
+  following = scrollHeight - scrollTop - clientHeight < 20 || (following && scrollTop >= lastTop);
+  lastTop = scrollTop;
+};
+
+window.addEventListener("message", ({ data: message }: MessageEvent<ToView>) => {
+  switch (message.type) {
+    case "show":
+      return show(message.chat, message.events);
+    case "event":
+      return receive(message.event);
+    case "tabs":
+      return tabs.replaceChildren(...(message.tabs.length > 1 ? message.tabs.map(tab) : []));
+    case "attached":
+      return attached.replaceChildren(
+        ...message.labels.map((label, index) => button("chip", `${label} ×`, { type: "detach", index }, "Remove")),
+      );
+    case "opened":
+      return cards.get(message.ask)?.classList.add("opened");
+    case "completions":
+      return draft.complete(message.draft, message.found);
+    case "unsent":
+      return draft.box.setRangeText(message.text, 0, 0, "end");
+    case "focus":
+      return (cards.get(message.ask) ?? draft.box).focus();
+  }
+});
+tell({ type: "ready" });
+
+function show(name: string | undefined, events: Event[]): void {
+  if (chat) {
+    drafts.set(chat, draft.box.value); // without a chat yet, what is being typed is for the first one
+    if (name !== chat) draft.box.value = drafts.get(name) ?? "";
+  }
+  chat = name;
+  transcript = new Transcript();
+  cards.clear();
+  for (const part of [todos, asks, status]) part.replaceChildren();
+  events.forEach(receive);
+  scroller.replaceChildren(transcript.element);
+  following = true;
+  growth.disconnect();
+  growth.observe(scroller);
+  growth.observe(transcript.element);
+}
+
+function receive(event: Event): void {
+  if (event.type === "status") showStatus(event);
+  else if (event.type === "todos" && !event.agent) showTodos(event.todos);
+  else if (event.type === "ask") cards.set(event.id, asks.appendChild(card(event)));
+  else if (event.type === "ask_closed") closeCard(event.id);
+  else transcript.receive(event);
+  if (event.type === "user" && !event.agent) following = true;
+}
+
+/** The focus goes to the draft, never to the next card, where a repeated key would answer unread. */
+function closeCard(id: number): void {
+  if (document.hasFocus() && cards.get(id)?.contains(document.activeElement)) draft.box.focus();
+  cards.get(id)?.remove();
+  cards.delete(id);
+  asks.scrollTop = 0;
+}
+
+function tab({ chat: name, title, waiting, busy }: Tab): HTMLElement {
+  const state = waiting ? "waiting" : busy ? "busy" : "";
+  const label = button(`name ${state}`, title, { type: "switch", chat: name }, state ? `${title} (${state})` : title);
+  return element("span", name === chat ? "tab current" : "tab", label, button("", "×", { type: "close", chat: name }, "Close"));
+}
+
+function showTodos(list: Todo[]): void {
+  const done = list.filter(({ status }) => status === "done").length;
+  const items = element("ul", "", ...list.map(({ text, status }) => element("li", status, text)));
+  todos.replaceChildren(...(list.length ? [element("summary", "", `Todo: ${done} of ${list.length} done`), items] : []));
+}
+
+function showStatus({ mode, model, sandbox, tokens, window, cost, jobs, busy }: Status): void {
+  const command = (label: string, text: string) => button("", label, { type: "command", text }, text);
+  const context = tokens && (window ? `${Math.ceil((100 * tokens) / window)}% of context` : `${tokens.toLocaleString()} tokens`);
+  const parts = [
+    command(mode, "/mode"),
+    command(model ?? "no model", "/model"),
+    command(`sandbox ${sandbox}`, "/status"),
+    context && command(context, "/context"),
+    cost && command(`$${cost.toFixed(2)}`, "/usage"),
+    jobs && command(jobs === 1 ? "1 job" : `${jobs} jobs`, "/jobs"),
+    busy && button("stop busy", "Stop", { type: "cancel" }, "Interrupt (Escape)"),
+  ];
+  status.replaceChildren(...parts.filter((part) => part instanceof HTMLElement));
+}

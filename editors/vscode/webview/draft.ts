@@ -1,0 +1,82 @@
+/** The box that the user types in, with the server's completions for `/` and `@`. */
+import type { Completions } from "../src/protocol";
+import { element, tell } from "./page";
+
+export class Draft {
+  readonly box = element("textarea");
+  readonly menu = element("div", "menu");
+  private found: Completions = { word: "", items: [] };
+  private selected = 0;
+  private lastSent = "";
+
+  constructor(private readonly escape: () => void) {
+    this.box.placeholder = "Ask, or describe a task. @ attaches a file, / runs a command.";
+    this.box.ariaLabel = "Message";
+    this.menu.role = "listbox";
+    this.box.onfocus = () => tell({ type: "start" });
+    this.box.onblur = () => this.offer();
+    this.box.oninput = () => this.askForCompletions();
+    this.box.onkeydown = (press) => {
+      if (!press.isComposing && !press.shiftKey && this.handles(press.key)) press.preventDefault();
+    };
+  }
+
+  private send(): void {
+    if (!this.box.value.trim()) return;
+    tell({ type: "send", text: (this.lastSent = this.box.value) });
+    this.box.value = "";
+    this.offer();
+  }
+
+  complete(draft: string, found: Completions): void {
+    if (draft === this.typed()) this.offer(found);
+  }
+
+  private typed(): string {
+    return this.box.value.slice(0, this.box.selectionStart);
+  }
+
+  private askForCompletions(): void {
+    this.offer();
+    if (/^\/|@/.test(this.typed())) tell({ type: "complete", text: this.typed() });
+  }
+
+  private handles(key: string): boolean {
+    const { word, items } = this.found;
+    const chosen = items[this.selected];
+    if (chosen && (key === "Tab" || (key === "Enter" && chosen.text !== word))) this.take(chosen.text);
+    else if (chosen && key === "ArrowDown") this.offer(this.found, (this.selected + 1) % items.length);
+    else if (chosen && key === "ArrowUp") this.offer(this.found, (this.selected || items.length) - 1);
+    else if (chosen && key === "Escape") this.offer();
+    else if (key === "Escape") this.escape();
+    else if (key === "Enter") this.send();
+    else if (key === "ArrowUp" && !this.box.value) this.box.value = this.lastSent;
+    else return false;
+    return true;
+  }
+
+  private take(text: string): void {
+    const end = this.box.selectionStart;
+    const isFolder = text.endsWith("/");
+    this.box.setRangeText(isFolder ? text : `${text} `, end - this.found.word.length, end, "end");
+    if (isFolder) this.askForCompletions();
+    else this.offer();
+  }
+
+  private offer(found: Completions = { word: "", items: [] }, selected = 0): void {
+    this.found = found;
+    this.selected = selected;
+    const rows = found.items.map(({ text, detail }, index) => {
+      const row = element("div", "", text, " ", element("span", "faint", detail));
+      row.role = "option";
+      row.ariaSelected = String(index === selected);
+      row.onmousedown = (press) => {
+        press.preventDefault(); // the box keeps the focus
+        this.take(text);
+      };
+      return row;
+    });
+    this.menu.replaceChildren(...rows);
+    rows[selected]?.scrollIntoView({ block: "nearest" });
+  }
+}

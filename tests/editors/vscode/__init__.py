@@ -1,0 +1,1 @@
+"""A package, so that code-server stops when its tests are over."""
