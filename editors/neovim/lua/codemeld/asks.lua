@@ -1,13 +1,9 @@
 ---The queue of things that wait for the user. One that they did not ask for only announces itself.
-local markdown = require("codemeld.markdown")
 local ui = require("codemeld.ui")
 local api = vim.api
 local M = {}
 
 local MAX_UNFILTERED = 20
-local MOTIONS = "gwjk" -- `gg` in a long command must not grant it everywhere
-
-local namespace = api.nvim_create_namespace("codemeld.asks")
 
 ---@class codemeld.Choice
 ---@field id string
@@ -140,85 +136,6 @@ local function pick(ask)
   end)
 end
 
----A floating window with all there is to know, and a key for each choice.
-local function present(ask)
-  local lines, colours, choice_at = ask.body and ui.lines(ask.body .. "\n\n") or {}, {}, {}
-  for _, file in ipairs(ask.files or {}) do
-    for _, line in ipairs(ui.lines(file.diff .. "\n")) do
-      table.insert(lines, line)
-      colours[#lines] = markdown.diff_colour(line)
-    end
-  end
-  local keys = {
-    {
-      "<CR>",
-      "choose",
-      function()
-        local choice = choice_at[vim.fn.line(".")]
-        return choice and M.choose(ask, choice.id) or not choice and M.select(ask)
-      end,
-    },
-  }
-  for _, choice in ipairs(ask.choices) do
-    local key = choice.key and not MOTIONS:find(choice.key, 1, true) and choice.key
-    table.insert(lines, (" %s  %s"):format(key or "⏎", describe(choice)))
-    choice_at[#lines] = choice
-    keys[#keys + 1] = key
-        and {
-          key,
-          choice.label,
-          function()
-            M.choose(ask, choice.id)
-          end,
-        }
-      or nil
-  end
-  for _, key in ipairs({ "q", "<Esc>" }) do
-    table.insert(keys, {
-      key,
-      "decide later",
-      function()
-        M.dismiss(ask)
-      end,
-    })
-  end
-
-  local buf = ui.scratch("approval", lines)
-  vim.bo[buf].modifiable, vim.bo[buf].bufhidden, vim.b[buf].codemeld_root =
-    false, "wipe", ask.chat.server.root
-  for line, text in ipairs(lines) do
-    local to = choice_at[line] and #text:match("^ %S+") or #text
-    api.nvim_buf_set_extmark(
-      buf,
-      namespace,
-      line - 1,
-      0,
-      { end_col = to, hl_group = choice_at[line] and "CodemeldKey" or colours[line] }
-    )
-  end
-  ui.map(buf, keys)
-  vim.cmd.stopinsert()
-  local width, room = math.max(math.min(100, vim.o.columns - 6), 1), math.max(vim.o.lines - 6, 1)
-  local title = " " .. ask.title .. " "
-  local config =
-    { relative = "editor", row = 1, col = (vim.o.columns - width) / 2 - 1, width = width, height = 1 }
-  local win = api.nvim_open_win(
-    buf,
-    true,
-    vim.tbl_extend("error", config, { style = "minimal", border = "rounded", title = title })
-  )
-  ui.set(win, { wrap = true, foldenable = false, smoothscroll = true })
-  local needed = api.nvim_win_text_height(win, {}).all
-  config.height = math.min(needed, room)
-  config.row = (room - config.height) / 2 + 1
-  config.footer = needed > room and " There is more below: scroll, or G "
-    or " <CR> lists the choices · q decides later "
-  api.nvim_win_set_config(win, config)
-  ask.leave = function()
-    ui.wipe(buf)
-  end
-end
-
 ---Shows it, and takes the focus.
 ---@param ask codemeld.Ask
 function M.open(ask)
@@ -232,7 +149,7 @@ function M.open(ask)
   elseif ask.applied then
     require("codemeld.review").open(ask)
   else
-    present(ask)
+    require("codemeld.approval").open(ask)
   end
 end
 

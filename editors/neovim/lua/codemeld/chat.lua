@@ -64,9 +64,7 @@ function Chat.new(opening)
     vim.b[buf].codemeld_root, vim.b[buf].codemeld_chat = server.root, self.id
     ui.on("BufUnload", { buffer = buf }, function()
       server.chats[self.id] = nil
-      vim.schedule(function()
-        self:close()
-      end)
+      vim.schedule(ui.bind(self.close, self))
     end)
   end
   table.insert(Chat.all, self)
@@ -229,7 +227,7 @@ function on.status(chat, event)
   end
   local ended = chat.status.busy and not event.busy
   chat.status, chat.replaying, chat.trouble = event, nil, nil
-  if ended and chat.rewrite then
+  if ended and chat.rewrite then -- without a turn, since no model was chosen
     chat.rewrite:forget()
   end
 end
@@ -252,11 +250,10 @@ function on.problems(_, event)
 end
 
 function on.changes(chat, event)
-  files.refresh()
-  local paths = vim.tbl_map(function(file)
-    return file.path
-  end, event.files)
-  ui.fire("FilesChanged", { chat = chat.id, paths = paths })
+  if not event.pending then
+    files.refresh()
+    ui.fire("FilesChanged", { chat = chat.id, paths = ui.pluck(event.files, "path") })
+  end
 end
 on.reverted = on.changes
 
@@ -267,6 +264,9 @@ function on.turn_end(chat, event)
     ui.announce(event.error and "Failed: " .. event.error or "Finished: " .. chat:name(), event.error ~= nil)
   end
   ui.fire("TurnEnd", { chat = chat.id, reason = event.reason })
+  if chat.rewrite then
+    chat.rewrite:forget()
+  end
 end
 
 local REDRAWS = { status = true, ask = true, ask_closed = true, todos = true }

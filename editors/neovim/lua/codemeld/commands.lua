@@ -65,7 +65,7 @@ function commands.ask(text, selection)
     compose.attach(chat, vim.list_extend(chat.attached, { selection }))
   else
     chat:prompt(text, vim.list_extend(chat.attached, { selection }))
-    compose.attach(chat, {})
+    compose.attach(chat)
   end
   chat:show(text == "")
 end

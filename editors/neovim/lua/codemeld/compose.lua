@@ -67,13 +67,13 @@ local function complete_while_typing(chat)
 end
 
 ---@param chat codemeld.Chat
----@param selections codemeld.Selection[] What goes with the next prompt from now on
+---@param selections? codemeld.Selection[] What goes with the next prompt from now on
 function M.attach(chat, selections)
-  chat.attached = selections
+  chat.attached = selections or {}
   api.nvim_buf_clear_namespace(chat.compose, namespace, 0, -1)
   local labels = vim.tbl_map(function(selection)
     return { { "+ " .. selection:label(), "CodemeldDim" } }
-  end, selections)
+  end, chat.attached)
   api.nvim_buf_set_extmark(chat.compose, namespace, 0, 0, { virt_lines = labels, right_gravity = false })
 end
 
@@ -84,7 +84,7 @@ local function send(chat)
     return
   end
   api.nvim_buf_set_lines(chat.compose, 0, -1, false, {})
-  M.attach(chat, {})
+  M.attach(chat)
   chat:prompt(text, attached, function()
     if api.nvim_buf_is_loaded(chat.compose) then -- it was refused, so the draft comes back
       local typed_since = api.nvim_buf_get_lines(chat.compose, 0, -1, false)
@@ -98,20 +98,12 @@ end
 ---@return integer buf
 function M.new(chat)
   local buf = ui.scratch("compose")
-  local function send_draft()
-    send(chat)
-  end
+  local send_draft = ui.bind(send, chat)
   chat.compose, vim.bo[buf].omnifunc = buf, "v:lua.require'codemeld.compose'.omnifunc"
   vim.keymap.set({ "n", "i" }, "<C-s>", send_draft, { buffer = buf, desc = "codemeld: send" })
   ui.map(buf, {
     { "<CR>", "send", send_draft },
-    {
-      "gx",
-      "drop the attachments",
-      function()
-        M.attach(chat, {})
-      end,
-    },
+    { "gx", "drop the attachments", ui.bind(M.attach, chat) },
   })
   complete_while_typing(chat)
   return buf

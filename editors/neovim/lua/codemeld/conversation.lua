@@ -3,6 +3,7 @@ local markdown = require("codemeld.markdown")
 local ui = require("codemeld.ui")
 
 local LIVE_ROWS = 5 -- of something that is still running
+local LIVE_BYTES = 600
 local MAX_FOLDED_ROWS = 1000
 local TODO = {
   pending = { "☐ ", "CodemeldText" },
@@ -28,10 +29,10 @@ function Conversation.new(transcript)
   return setmetatable({ transcript = transcript, calls = {}, todo_rows = {}, answer = "" }, Conversation)
 end
 
----@param hl string|fun(line: string): string?
+---@param hl? string|fun(line: string): string?
 local function rows_of(text, prefix, hl)
   return vim.tbl_map(function(line)
-    return { text = prefix .. line, hl = type(hl) == "string" and hl or hl(line) or "CodemeldDim" }
+    return { text = prefix .. line, hl = type(hl) == "string" and hl or hl and hl(line) or "CodemeldDim" }
   end, text and text ~= "" and ui.lines(text) or {})
 end
 
@@ -44,6 +45,10 @@ local function headed(head, rows)
     )
   end
   return shown
+end
+
+local function ending_of(text)
+  return (text:sub(-LIVE_BYTES):gsub("^[\128-\191]+", ""))
 end
 
 local function latest(rows)
@@ -70,7 +75,7 @@ local function end_thought(self)
       self,
       self.thought.block,
       { text = "∴ Thought", hl = "CodemeldDim" },
-      rows_of(self.thought.text, "  ", "CodemeldDim")
+      rows_of(self.thought.text, "  ")
     )
     self.thought = nil
   end
@@ -92,15 +97,13 @@ end
 function Conversation:user(event)
   end_reply(self)
   local rows = rows_of(event.text, "┃ ", "CodemeldUser")
-  add(self, vim.list_extend(rows, rows_of(table.concat(event.attached or {}, "\n"), "┃ + ", "CodemeldDim")))
+  add(self, vim.list_extend(rows, rows_of(table.concat(event.attached or {}, "\n"), "┃ + ")))
 end
 
 function Conversation:reasoning(event)
   self.thought = self.thought or { block = add(self, {}, true), text = "" }
   self.thought.text, self.streamed = self.thought.text .. event.text, true
-  local rows = latest(
-    rows_of(vim.fn.matchstr(self.thought.text:sub(-400):gsub("%z", ""), [[\_s\zs\_.*]]), "  ", "CodemeldDim")
-  )
+  local rows = latest(rows_of(ending_of(self.thought.text), "  "))
   self.transcript:set(self.thought.block, headed({ text = "∴ Thinking…", hl = "CodemeldDim" }, rows))
 end
 
@@ -141,7 +144,7 @@ local function steps_of(call)
 end
 
 local function show_running(self, call)
-  local rows = latest(vim.list_extend(steps_of(call), rows_of(call.output, "  ", "CodemeldDim")))
+  local rows = latest(vim.list_extend(steps_of(call), rows_of(call.output, "  ")))
   self.transcript:set(call.block, headed(head_of(call), rows))
 end
 
@@ -159,7 +162,7 @@ end
 function Conversation:output(event)
   local call = self.calls[event.agent or event.call]
   if call then
-    call.output = ((call.output or "") .. event.text):sub(-1000)
+    call.output = ending_of((call.output or "") .. event.text)
     show_running(self, call)
   end
 end
@@ -185,10 +188,7 @@ function Conversation:tool_end(event)
   if call.name == "todo" and not event.failed then
     rows = self.todo_rows
   else
-    vim.list_extend(
-      rows,
-      rows_of(event.diff or event.output, "  ", event.diff and markdown.diff_colour or "CodemeldDim")
-    )
+    vim.list_extend(rows, rows_of(event.diff or event.output, "  ", event.diff and markdown.diff_colour))
   end
   fold(self, call.block, head_of(call, event), rows)
 end
@@ -203,16 +203,11 @@ end
 function Conversation:compaction(event)
   local title = event.summary and "≡ The conversation so far was summarised"
     or "≡ Old tool output was dropped"
-  fold(
-    self,
-    add(self, {}, true),
-    { text = title, hl = "CodemeldDim" },
-    rows_of(event.summary, "  ", "CodemeldDim")
-  )
+  fold(self, add(self, {}, true), { text = title, hl = "CodemeldDim" }, rows_of(event.summary, "  "))
 end
 
 function Conversation:notice(event)
-  local block = add(self, rows_of(event.text, "", LEVELS[event.level] or "CodemeldDim"))
+  local block = add(self, rows_of(event.text, "", LEVELS[event.level]))
   block.address = event.text:match("\n(https?://%S+)$")
 end
 
@@ -249,7 +244,7 @@ function Conversation:show_footer(asks, status)
     for _, row in ipairs(waiting) do
       row.ask = ask
     end
-    section(waiting)
+    section((ask.kind == "pick" or ask.kind == "input") and {} or waiting) -- those are on screen already
   end
   table.insert(rows, { text = status.busy and #asks == 0 and "…" or "", hl = "CodemeldDim" })
   if not vim.deep_equal(rows, self.transcript.footer.rows) then

@@ -50,41 +50,46 @@ local function has(lines, at, wanted)
   return true
 end
 
----Depth first, trying the likely lengths before the others.
-local function fill(layout, lines, index, at, found, hopeless)
-  local hunk, gap = layout.hunks[index], layout.gaps[index + 1]
-  if not hunk then
-    return at == #lines + 1
-  end
-  local function fits(length)
-    found[index] = { first = at, length = length }
-    return at + length + #gap <= #lines + 1
-      and has(lines, at + length, gap)
-      and fill(layout, lines, index + 1, at + length + #gap, found, hopeless)
-  end
-  -- What does not fit from one line on cannot fit from a later one.
-  if at >= (hopeless[index] or math.huge) then
-    return false
-  elseif (has(lines, at, hunk.new) and fits(#hunk.new)) or (has(lines, at, hunk.old) and fits(#hunk.old)) then
-    return true
-  end
-  for length = 0, #lines + 1 - at - #gap do
-    if fits(length) then
-      return true
-    end
-  end
-  hopeless[index] = at
-  return false
-end
-
 ---The inverse of `join`.
 ---@param layout codemeld.Layout
 ---@param lines string[]
 ---@return { first: integer, length: integer }[]? places Of each hunk; nil if a fixed stretch was changed
 function M.locate(layout, lines)
-  local found = {}
-  return has(lines, 1, layout.gaps[1]) and fill(layout, lines, 1, #layout.gaps[1] + 1, found, {}) and found
-    or nil
+  local gaps, count = layout.gaps, #layout.hunks
+  -- The last line on which the stretch after each hunk can begin, if those below it are to fit.
+  local latest, limit = {}, #lines + 1
+  for index = count, 1, -1 do
+    limit = limit - #gaps[index + 1]
+    while index < count and limit > 0 and not has(lines, limit, gaps[index + 1]) do
+      limit = limit - 1
+    end
+    latest[index] = limit
+  end
+  if
+    limit <= #gaps[1]
+    or not has(lines, 1, gaps[1])
+    or not has(lines, latest[count] or 1, gaps[count + 1])
+  then
+    return nil
+  end
+
+  local places, at = {}, #gaps[1] + 1
+  for index, hunk in ipairs(layout.hunks) do
+    local function fits(length)
+      local stop = at + length
+      return stop == latest[index]
+        or (index < count and stop < latest[index] and has(lines, stop, gaps[index + 1]))
+    end
+    local length = 0
+    for _, likely in ipairs({ hunk.old, hunk.new }) do
+      length = has(lines, at, likely) and fits(#likely) and #likely or length
+    end
+    while not fits(length) do
+      length = length + 1
+    end
+    places[index], at = { first = at, length = length }, at + length + #gaps[index + 1]
+  end
+  return at == #lines + 1 and places or nil
 end
 
 return M

@@ -3,7 +3,7 @@
 local api = vim.api
 local M = {}
 
-local MAX_LINE_BYTES = 4000
+local MAX_LINE_BYTES = 4000 -- a longer line is broken, since Neovim lays out all of it at every redraw
 local MAX_CODE_LINES = 400
 
 M.CITATION = "[%w_./~@+-]*[%w_]%.%w+:%d+"
@@ -42,7 +42,16 @@ end
 function M.append(block, text)
   local first = math.max(#block.rows, 1)
   local unfinished = block.rows[first] and block.rows[first].text or ""
-  local lines = vim.split(unfinished .. text, "\n", { plain = true })
+  local lines = {}
+  for line in vim.gsplit(unfinished .. text, "\n", { plain = true }) do
+    local at = 1
+    while #line - at >= MAX_LINE_BYTES do
+      local piece = line:sub(at, at + MAX_LINE_BYTES - 1)
+      piece = piece:match("^.* ") or piece:match("^(.+)[^\128-\191]") or piece
+      lines[#lines + 1], at = piece, at + #piece
+    end
+    table.insert(lines, line:sub(at))
+  end
   for index, line in ipairs(lines) do
     local whole = index < #lines
     block.rows[first + index - 1] = classify(block, whole and line:gsub("\r$", "") or line, whole)
@@ -99,7 +108,7 @@ end
 
 local function paint_prose(text, mark)
   mark(0, #text, text:find("^#+ ") and "CodemeldHeading" or text:find("^>") and "CodemeldDim" or nil)
-  for _, rule in ipairs(#text <= MAX_LINE_BYTES and INLINE or {}) do
+  for _, rule in ipairs(INLINE) do
     local pattern, colour, hidden = unpack(rule)
     text = text:gsub(pattern:gsub("^%^?", "%0()", 1) .. "()", function(from, to)
       mark(from - 1, to - 1, colour)

@@ -5,7 +5,7 @@ local ui = require("codemeld.ui")
 local api = vim.api
 local M = {}
 
-local COMPOSE_HEIGHT = 5
+local COMPOSE_HEIGHT = 6
 
 local LOOK = {
   number = false,
@@ -45,11 +45,14 @@ end
 function M.label(chat)
   local status = require("codemeld.status")
   for _, win in ipairs(vim.fn.win_findbuf(chat.transcript.buf)) do
-    ui.set(win, { statusline = " " .. ui.literal(status.heading(chat)) })
+    ui.set(
+      win,
+      { winbar = " " .. ui.literal(chat:name()) .. "%<", statusline = " " .. ui.literal(status.usage(chat)) }
+    )
   end
   local colour = #asks.of(chat) > 0 and "%#CodemeldWaiting# " or " "
   for _, win in ipairs(vim.fn.win_findbuf(chat.compose)) do
-    ui.set(win, { statusline = colour .. ui.literal(status.of(chat)) .. "%*%=%<<C-s> sends " })
+    ui.set(win, { winbar = colour .. ui.literal(status.of(chat)) .. "%<" })
   end
 end
 
@@ -76,7 +79,7 @@ function M.show(chat, focus)
   local upper = place(chat.transcript.buf, { split = "right", win = -1, width = width })
   local lower = place(chat.compose, { split = "below", win = upper, height = COMPOSE_HEIGHT })
   ui.set(upper, { conceallevel = 2, concealcursor = "nc" })
-  ui.set(lower, { winfixheight = true })
+  ui.set(lower, { winfixheight = true, statusline = " <C-s> sends · @ attaches · / commands" })
   M.label(chat)
   if focus then
     api.nvim_set_current_win(lower)
@@ -104,7 +107,7 @@ local function follow(chat)
     asks.open(row.ask)
   elseif vim.fn.foldclosed(".") ~= -1 then
     vim.cmd("normal! zo")
-  elseif not places.follow(chat.server.root, row) and vim.fn.foldlevel(".") > 0 then
+  elseif not places.follow(chat) and vim.fn.foldlevel(".") > 0 then
     vim.cmd("normal! zc")
   end
 end
@@ -121,29 +124,18 @@ end
 ---Gives a new chat's buffers their keys.
 ---@param chat codemeld.Chat
 function M.furnish(chat)
-  local function with_chat(action, argument)
-    return function()
-      action(chat, argument)
-    end
-  end
   local buf = chat.transcript.buf
   ui.map(buf, {
-    { "<CR>", "open the approval, fold or place", with_chat(follow) },
-    {
-      "gf",
-      "open the place",
-      function()
-        places.follow(chat.server.root, chat.transcript.rows[vim.fn.line(".")])
-      end,
-    },
-    { "]]", "next prompt", with_chat(to_prompt, 1) },
-    { "[[", "previous prompt", with_chat(to_prompt, -1) },
-    { "i", "write a prompt", with_chat(chat.show, true) },
-    { "q", "hide the chat", with_chat(M.hide) },
+    { "<CR>", "open the approval, fold or place", ui.bind(follow, chat) },
+    { "gf", "open the place", ui.bind(places.follow, chat) },
+    { "]]", "next prompt", ui.bind(to_prompt, chat, 1) },
+    { "[[", "previous prompt", ui.bind(to_prompt, chat, -1) },
+    { "i", "write a prompt", ui.bind(chat.show, chat, true) },
+    { "q", "hide the chat", ui.bind(M.hide, chat) },
   })
   for _, each in ipairs({ buf, chat.compose }) do
     ui.map(each, { { "<C-c>", "interrupt", "<Cmd>Codemeld cancel<CR>" } })
-    ui.on("BufEnter", { buffer = each }, with_chat(chat.use))
+    ui.on("BufEnter", { buffer = each }, ui.bind(chat.use, chat))
     ui.on("QuitPre", { buffer = each }, function()
       local other = vim.fn.bufwinid(each == buf and chat.compose or buf)
       pcall(api.nvim_win_close, other, true)

@@ -60,10 +60,10 @@ function M.cited(root, text)
 end
 
 ---Opens the place at or after the cursor, in a window for editing. CTRL-O returns to what that showed.
----@param root string
----@param row codemeld.Row
+---@param chat codemeld.Chat
 ---@return boolean found
-function M.follow(root, row)
+function M.follow(chat)
+  local root, row = chat.server.root, chat.transcript.rows[vim.fn.line(".")]
   local cited = M.cited(root, row.text)
   local place = vim.iter(cited):find(function(each)
     return each.to > vim.fn.col(".")

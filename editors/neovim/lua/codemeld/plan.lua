@@ -64,13 +64,7 @@ function M.open(ask)
     }
   end
   local keys = {
-    {
-      "gc",
-      "comment",
-      function()
-        comment_here(buf)
-      end,
-    },
+    { "gc", "comment", ui.bind(comment_here, buf) },
     {
       "gs",
       "send back",
@@ -85,13 +79,7 @@ function M.open(ask)
         asks.select(ask, work())
       end,
     },
-    {
-      "q",
-      "later",
-      function()
-        asks.dismiss(ask)
-      end,
-    },
+    { "q", "later", ui.bind(asks.dismiss, ask) },
   }
   local leave_tab = ui.tab(buf)
   local win = api.nvim_get_current_win()

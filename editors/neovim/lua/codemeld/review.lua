@@ -7,7 +7,12 @@ local ui = require("codemeld.ui")
 local api = vim.api
 
 local OUTSIDE = "An edit lies outside the hunks of %s. Undo it with u, and make it in the file afterwards."
-local COLOURS = { accepted = "CodemeldAdded", rejected = "CodemeldRemoved", edited = "CodemeldWaiting" }
+local LOOKS = {
+  accepted = { "✓", "CodemeldAdded" },
+  rejected = { "✗", "CodemeldRemoved" },
+  edited = { "✎", "CodemeldWaiting" },
+  conflict = { "!", "CodemeldError" },
+}
 
 local namespace = api.nvim_create_namespace("codemeld.review")
 
@@ -96,17 +101,13 @@ function Review:mark(file)
         table.insert(below, { { line, "CodemeldDim" } })
       end
     end
-    local label = {
-      { "  " .. fate, COLOURS[fate] or "CodemeldError" },
-      comment and { "  » " .. comment, "CodemeldComment" },
-    }
-    api.nvim_buf_set_extmark(
-      file.after,
-      namespace,
-      hunk.row - 1,
-      0,
-      { virt_text = label, virt_lines = below }
-    )
+    local sign, colour = unpack(LOOKS[fate])
+    api.nvim_buf_set_extmark(file.after, namespace, hunk.row - 1, 0, {
+      sign_text = sign,
+      sign_hl_group = colour,
+      virt_text = { comment and { " » " .. comment, "CodemeldComment" } or { " " .. fate, colour } },
+      virt_lines = below,
+    })
   end
 end
 
@@ -124,13 +125,9 @@ end
 function Review:update(file)
   self:mark(file)
   local items = vim.tbl_map(function(entry)
-    local hunk = entry.hunk
-    local text = ("%s  +%d -%d  %s"):format(
-      self:fate(hunk),
-      #hunk.new,
-      #hunk.old,
-      vim.trim(hunk.new[1] or hunk.old[1] or "")
-    )
+    local hunk, comment = entry.hunk, self.answers[entry.hunk.id].comment
+    local gist = comment and "» " .. comment or vim.trim(hunk.new[1] or hunk.old[1] or "")
+    local text = ("%s  +%d -%d  %s"):format(self:fate(hunk), #hunk.new, #hunk.old, gist)
     return { bufnr = entry.file.after, module = entry.file.name, lnum = hunk.row, text = text }
   end, self:entries())
   local index = vim.fn.getqflist({ id = self.list, idx = 0 }).idx
@@ -161,8 +158,11 @@ function Review:show(file, row)
       api.nvim_win_set_buf(win, buf)
       api.nvim_win_call(win, vim.cmd.diffthis)
       local name = (win == self.left and " Before: " or " After: ") .. ui.literal(file.name) .. state
-      ui.set(win, { foldenable = false, foldcolumn = "0" }) -- a rejected hunk would be folded away
-      ui.set(win, { statusline = name .. "%=%l ", winbar = " " .. ui.literal(self.ask.title) })
+      ui.set(win, { foldenable = false, foldcolumn = "0", signcolumn = "yes" }) -- folds hide rejected hunks
+      ui.set(win, {
+        statusline = name .. "%=%l ",
+        winbar = " " .. ui.literal(self.ask.title .. "  " .. (self.ask.body or "")) .. "%<",
+      })
     end
     self:label(file)
   end
@@ -266,9 +266,12 @@ function Review:add(file)
   for _, buf in ipairs({ file.before, file.after }) do
     vim.b[buf].codemeld_root = self.ask.chat.server.root
     ui.map(buf, self.keys)
-    ui.map(buf, { { "[c", "previous", self:action("move", -1) }, { "]c", "next", self:action("move", 1) } })
+    ui.map(
+      buf,
+      { { "[c", "previous", ui.bind(self.move, self, -1) }, { "]c", "next", ui.bind(self.move, self, 1) } }
+    )
   end
-  ui.on({ "TextChanged", "InsertLeave" }, { buffer = file.after }, self:action("update", file))
+  ui.on({ "TextChanged", "InsertLeave" }, { buffer = file.after }, ui.bind(self.update, self, file))
   -- A quickfix jump opens the proposal alone, in whichever window it likes.
   ui.on(
     "BufWinEnter",
@@ -283,12 +286,6 @@ function Review:add(file)
       end
     end)
   )
-end
-
-function Review:action(method, argument)
-  return function()
-    self[method](self, argument)
-  end
 end
 
 function Review:close(leave_tab)
@@ -312,22 +309,16 @@ local function begin(ask, reviewed)
   ask.answers = ask.answers or {}
   local self = setmetatable({ ask = ask, answers = ask.answers, files = reviewed }, Review)
   self.keys = {
-    { "ga", "accept", self:action("decide", true) },
-    { "gr", "reject", self:action("decide", false) },
-    { "gc", "comment", self:action("comment") },
-    { "gs", "submit", self:action("submit") },
-    { "<CR>", "more", self:action("submit", true) },
-    {
-      "q",
-      "later",
-      function()
-        asks.dismiss(ask)
-      end,
-    },
+    { "ga", "accept", ui.bind(self.decide, self, true) },
+    { "gr", "reject", ui.bind(self.decide, self, false) },
+    { "gc", "comment", ui.bind(self.comment, self) },
+    { "gs", "submit", ui.bind(self.submit, self) },
+    { "<CR>", "more", ui.bind(self.submit, self, true) },
+    { "q", "later", ui.bind(asks.dismiss, ask) },
   }
-  vim.tbl_map(function(file)
+  for _, file in ipairs(reviewed) do
     self:add(file)
-  end, reviewed)
+  end
   local first = reviewed[1]
   local leave_tab = ui.tab(first.before)
   self.left, self.right =
@@ -339,7 +330,7 @@ local function begin(ask, reviewed)
     vim.cmd("botright copen " .. math.min(#self:entries(), 6))
   end
   self:show(first, first.hunks[1].row)
-  ask.leave = self:action("close", leave_tab)
+  ask.leave = ui.bind(self.close, self, leave_tab)
   for _, win in ipairs({ self.left, self.right }) do
     ui.on(
       "WinClosed",

@@ -1,6 +1,5 @@
 ---Inline rewrite. The proposal is shown as virtual lines, and the buffer changes only when it is accepted.
 local Chat = require("codemeld.chat")
-local asks = require("codemeld.asks")
 local documents = require("codemeld.documents")
 local ui = require("codemeld.ui")
 local api = vim.api
@@ -12,6 +11,7 @@ local CONFLICT = "You changed these lines meanwhile, so this cannot be applied."
 ---@field chat codemeld.Chat
 ---@field selection codemeld.Selection
 ---@field namespace integer
+---@field own_chat boolean Its chat was opened for it alone
 ---@field ask? codemeld.Ask
 ---@field watch? integer The autocommand that keeps the proposal in step with typing
 local Rewrite = {}
@@ -24,20 +24,19 @@ function Rewrite.begin(selection, instruction)
     return ui.complain("Only a file's buffer can be rewritten. Give it a name with :file.")
   end
   local chat = Chat.current()
-  if chat.status.busy or chat.rewrite then -- a chat does one thing at a time
+  local occupied = chat.status.busy or chat.rewrite ~= nil -- a chat does one thing at a time
+  if occupied then
     chat = Chat.new({ mode = chat.status.mode, model = chat.status.model })
   end
   local namespace = api.nvim_create_namespace("codemeld.rewrite." .. chat.id)
   local self = setmetatable({ chat = chat, selection = selection, namespace = namespace }, Rewrite)
-  chat.rewrite = self
+  chat.rewrite, self.own_chat = self, occupied
   self:erase(true)
   chat:request(
     "rewrite",
     { path = selection.name, range = selection:range(), instruction = instruction },
     nil,
-    function()
-      self:forget()
-    end
+    ui.bind(self.forget, self)
   )
 end
 
@@ -124,6 +123,9 @@ end
 function Rewrite:forget()
   self:erase()
   self.chat.rewrite = nil
+  if self.own_chat and vim.fn.bufwinid(self.chat.compose) == -1 then
+    self.chat:close()
+  end
 end
 
 return Rewrite

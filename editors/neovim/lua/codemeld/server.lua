@@ -2,7 +2,6 @@
 local documents = require("codemeld.documents")
 local files = require("codemeld.files")
 local language = require("codemeld.language")
-local ui = require("codemeld.ui")
 
 local PROTOCOL = 1
 local HEALTHY_AFTER_S = 30 -- a second crash sooner than this waits for the user, so that it cannot loop
@@ -173,11 +172,5 @@ function Server:request(name, params, callback)
   end)
   vim.lsp.log.set_level(level)
 end
-
-ui.on("VimLeavePre", {}, function()
-  for _, server in pairs(Server.all) do
-    server:notify("exit", vim.empty_dict())
-  end
-end)
 
 return Server

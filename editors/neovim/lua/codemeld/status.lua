@@ -30,12 +30,12 @@ function M.summary()
 end
 
 ---@param chat codemeld.Chat
-function M.heading(chat)
+function M.usage(chat)
   local status = chat.status
   local used = status.tokens
     and status.window
     and ("%d%% of context"):format(100 * status.tokens / status.window)
-  return joined(chat:name(), status.model, used, status.cost and ("$%.2f"):format(status.cost))
+  return joined(status.model, used, status.cost and ("$%.2f"):format(status.cost))
 end
 
 ---@param chat codemeld.Chat

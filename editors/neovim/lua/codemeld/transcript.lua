@@ -33,24 +33,17 @@ Transcript.__index = Transcript
 function Transcript.new()
   local self = setmetatable({ buf = ui.scratch("chat") }, Transcript)
   vim.bo[self.buf].undolevels = -1
-  self.draw_soon = ui.batched(BATCH_MS, function()
-    self:draw()
-  end)
+  self.draw_soon = ui.batched(BATCH_MS, ui.bind(self.draw, self))
   self:clear()
   markdown.paint(self)
-  ui.on("BufWinEnter", { buffer = self.buf }, function()
-    self:refold()
-  end)
+  ui.on("BufWinEnter", { buffer = self.buf }, ui.bind(self.refold, self))
   return self
 end
 
 ---@private
 function Transcript:write(first, last, rows)
-  local lines = vim.tbl_map(function(row)
-    return row.text
-  end, rows)
   vim.bo[self.buf].modifiable = true
-  api.nvim_buf_set_lines(self.buf, first, last, false, lines)
+  api.nvim_buf_set_lines(self.buf, first, last, false, ui.pluck(rows, "text"))
   vim.bo[self.buf].modifiable = false
 end
 
@@ -59,9 +52,7 @@ function Transcript:clear()
   self.blocks, self.rows = { self.footer }, { self.footer.rows[1] }
   self:write(0, -1, self.rows)
   for _, win in ipairs(vim.fn.win_findbuf(self.buf)) do
-    api.nvim_win_call(win, function()
-      self:refold()
-    end)
+    api.nvim_win_call(win, ui.bind(self.refold, self))
   end
 end
 
@@ -113,9 +104,7 @@ function Transcript:draw_block(block, above, windows)
   vim.list_extend(vim.list_extend(self.rows, new), below)
   block.drawn, block.from = #block.rows, nil
   for _, win in ipairs(block.folded and windows or {}) do
-    api.nvim_win_call(win, function()
-      fold(block, above)
-    end)
+    api.nvim_win_call(win, ui.bind(fold, block, above))
   end
 end
 
@@ -123,6 +112,9 @@ end
 function Transcript:draw()
   if not api.nvim_buf_is_loaded(self.buf) then
     return
+  end
+  if not pcall(self.write, self, 0, 0, {}) then -- text is locked, as while a completion function waits
+    return self.draw_soon()
   end
   local windows = vim.fn.win_findbuf(self.buf)
   local following = vim.tbl_filter(function(win)
@@ -133,16 +125,17 @@ function Transcript:draw()
     if block.from then
       self:draw_block(block, above, windows)
       if vim.uv.hrtime() > deadline then
-        vim.defer_fn(function()
-          self:draw()
-        end, 1)
+        vim.defer_fn(ui.bind(self.draw, self), 1)
         break
       end
     end
     above = above + block.drawn
   end
   for _, win in ipairs(following) do
-    api.nvim_win_set_cursor(win, { #self.rows, 0 })
+    api.nvim_win_call(win, function() -- from the top, or a call that has just been folded leaves a gap
+      vim.fn.winrestview({ lnum = #self.rows, col = 0, topline = 1, skipcol = 0 })
+      vim.fn.winline()
+    end)
   end
 end
 

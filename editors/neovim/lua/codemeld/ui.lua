@@ -39,6 +39,22 @@ function M.counted(count, noun)
   return ("%d %s%s"):format(count, noun, count == 1 and "" or "s")
 end
 
+---@param list table[]
+---@param field string
+function M.pluck(list, field)
+  return vim.tbl_map(function(item)
+    return item[field]
+  end, list)
+end
+
+---`action` with these arguments and no others, for a key or an autocommand.
+---@param action function
+function M.bind(action, first, second)
+  return function()
+    action(first, second)
+  end
+end
+
 ---A buffer for text that nobody vouches for: it has no modelines, and leaves nothing on disk.
 ---@param name string
 ---@param lines? string[]

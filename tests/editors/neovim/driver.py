@@ -1,0 +1,154 @@
+"""A real Neovim with the plugin and a screen, driven as a user would."""
+
+import os
+import re
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+import pynvim
+
+from tests.support.world import TOOLS, eventually
+
+PLUGIN = Path(__file__).parents[3] / "editors/neovim"
+PROGRAMS = {"latest": TOOLS / "nvim", "0.10": TOOLS.parent / "nvim-0.10/bin/nvim"}
+PATIENCE_S = 30
+
+_SCREEN = """
+local rows = {}
+for row = 1, vim.o.lines do
+  local cells = {}
+  for column = 1, vim.o.columns do cells[column] = vim.fn.screenstring(row, column) end
+  rows[row] = table.concat(cells)
+end
+return table.concat(rows, "\\n")
+"""
+_CHAT = """
+for _, win in ipairs(vim.api.nvim_tabpage_list_wins(0)) do
+  local buf = vim.api.nvim_win_get_buf(win)
+  if vim.bo[buf].filetype == ... then
+    return table.concat(vim.api.nvim_buf_get_lines(buf, 0, -1, false), "\\n")
+  end
+end
+return ""
+"""
+_RECORD = """
+_G.fired = {}
+vim.api.nvim_create_autocmd("User", { pattern = "Codemeld*", callback = function(event)
+  table.insert(fired, vim.tbl_extend("error", { name = event.match }, event.data))
+end })
+"""
+
+
+class Neovim:
+    def __init__(self, world, program, plugin=PLUGIN):
+        self.world, self._turns, self.exited = world, 0, False
+        loading = ["--cmd", f"set runtimepath^={plugin}"] if plugin else []
+        settings = [f"{name}={value}" for name, value in world.env.items()]
+        argv = ["env", "-i", "-C", str(world.root), *settings, str(program), "--embed", *loading]
+        self.nvim = pynvim.attach("child", argv=argv)
+        self.nvim.ui_attach(160, 45, ext_linegrid=True)
+        self.call, self.lua, self.command = self.nvim.call, self.nvim.exec_lua, self.nvim.command
+        self.pid = self.call("getpid")
+        self.lua(_RECORD)
+
+    def close(self):
+        with suppress(ProcessLookupError):
+            os.kill(self.pid, signal.SIGKILL)
+        eventually(lambda: not os.path.exists(f"/proc/{self.pid}"))
+        self.nvim.close()
+
+    def quit(self):
+        self.exited = True
+        with suppress(EOFError, OSError):
+            self.command("qall!")
+
+    def keys(self, keys):
+        self.nvim.input(keys)
+
+    def run(self, command):
+        """Types an Ex command."""
+        self.keys(rf"<C-\><C-n>:{command.replace('<', '<lt>')}<CR>")
+
+    def edit(self, name, content):
+        self.world.write(name, content)
+        self.command(f"edit {self.call('fnameescape', name)}")
+
+    def ask(self, *steps, command="Codemeld ask Do it."):
+        self.world.model.script(*steps)
+        self.run(command)
+
+    def turn(self, *steps, **options):
+        self.ask(*steps, **options)
+        self.finish()
+
+    def finish(self):
+        """Waits for the end of the next turn, and for the chat to be idle."""
+        self._turns += 1
+        self.until(lambda: len(self.fired("TurnEnd")) >= self._turns and "working" not in self.status())
+
+    def waiting(self, count=1):
+        self.until(lambda: f"{count} waiting" in self.status())
+
+    def approve(self, key):
+        self.waiting()
+        asked = len(self.fired("Status"))
+        self.run("Codemeld approve")
+        self.keys(key)
+        self.until(lambda: any(not event["waiting"] for event in self.fired("Status")[asked:]))
+
+    def reply(self, keys):
+        """Types at the prompt that is about to appear."""
+        self.until(lambda: self.mode()["mode"][0] in "cr" or self.mode()["blocking"])
+        self.keys(keys + "<CR>")
+
+    def until(self, condition):
+        try:
+            return eventually(condition, PATIENCE_S)
+        except AssertionError:
+            raise AssertionError(re.sub(r"(?m) +$|^~ +│ *\n", "", "\n" + self.screen())) from None
+
+    def sees(self, text):
+        self.until(lambda: text in self.screen())
+
+    def shows(self, text):
+        self.until(lambda: text in self.chat())
+
+    def screen(self):
+        assert not self.mode()["blocking"], "Neovim waits for a key"
+        return self.lua(_SCREEN)
+
+    def mode(self):
+        return self.nvim.api.get_mode()
+
+    def chat(self):
+        return self.lua(_CHAT, "codemeld")
+
+    def draft(self):
+        return self.lua(_CHAT, "codemeld-compose")
+
+    def status(self):
+        assert not self.mode()["blocking"], "Neovim waits for a key"
+        return self.lua("return require('codemeld').status()")
+
+    def fired(self, name):
+        assert not self.mode()["blocking"], "Neovim waits for a key"
+        return [event for event in self.lua("return fired") if event["name"] == "Codemeld" + name]
+
+    def messages(self):
+        return self.call("execute", "messages")
+
+    def lines(self, name="%"):
+        return self.call("getbufline", name, 1, "$")
+
+    def name(self):
+        return self.call("expand", "%:t")
+
+    def layout(self):
+        return [
+            self.call(*query) for query in (["winlayout"], ["winrestcmd"], ["win_getid"], ["tabpagenr", "$"])
+        ]
+
+    def servers(self):
+        children = Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split()
+        return [int(pid) for pid in children if b"serve" in Path(f"/proc/{pid}/cmdline").read_bytes()]
