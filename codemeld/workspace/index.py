@@ -114,7 +114,7 @@ class FileIndex:
     def _update_guards(self, rules: PathRules) -> None:
         with self.current(rules) as tree:
             if tree.guards_version != self._guards_version:
-                self._guards = sorted(map(Path, tree.blocked)), sorted(map(Path, tree.protected))
+                self._guards = _outermost(tree.blocked, tree), _outermost(tree.protected, tree)
                 self._guards_version = tree.guards_version
 
     def _update_files(self, rules: PathRules) -> None:
@@ -123,3 +123,8 @@ class FileIndex:
                 skip = len(os.path.join(self.root, ""))
                 self._files = sorted(path[skip:] for path in tree.files)
                 self._files_version = tree.files_version
+
+
+def _outermost(paths: set[str], tree: "Tree") -> list[Path]:
+    """A folder that can no longer be listed is blocked, with what was seen in it before."""
+    return [path for path in sorted(map(Path, paths)) if tree.blocked.isdisjoint(map(str, path.parents))]

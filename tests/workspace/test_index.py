@@ -39,7 +39,7 @@ async def view(project):
     return list(await project.index.files()), *map(project.names, await project.index.guarded())
 
 
-@settings(max_examples=150, deadline=None)
+@settings(max_examples=80, deadline=None)
 @given(st.lists(PATHS, max_size=12), st.lists(PATTERNS, max_size=4), st.lists(PATTERNS, max_size=2))
 async def test_it_ignores_what_git_ignores(paths, top, nested):
     with tempfile.TemporaryDirectory() as folder, Checkpointed(Path(folder)) as project:

@@ -1,6 +1,6 @@
 """Reviewing changes that are in the files already."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from codemeld.agent.chat import Chat
@@ -10,7 +10,7 @@ from codemeld.agent.reverting import Reverting, collisions
 from codemeld.errors import UsageError
 from codemeld.protocol.asks import Choice, HunkAnswer
 from codemeld.protocol.display import counted, escaped
-from codemeld.protocol.events import Ask, Reverted
+from codemeld.protocol.events import Ask, Changed, Reverted
 from codemeld.workspace.changes import Draft
 from codemeld.workspace.review import Review
 from codemeld.workspace.steps import Step, is_folder
@@ -26,10 +26,16 @@ REVERT = Choice("deny", "Revert all", "r")
 async def diff(chat: Chat, argument: str) -> None:
     if argument.lower() not in ("", "turn"):
         raise UsageError("Use /diff for this session's changes, or /diff turn for the last turn's.")
-    ledger, reverting = Ledger(chat.session.stored()), Reverting(chat.project)
+    ledger = Ledger(chat.session.stored())
     changes = ledger.standing()
     if argument:
         changes = ledger.standing(turn.changes[0].seq) if (turn := ledger.latest_turn()) else []
+    await review_changes(chat, changes)
+
+
+async def review_changes(chat: Chat, changes: Sequence[Changed], why: str = "") -> None:
+    """With `why`, the user did not ask for it."""
+    reverting = Reverting(chat.project)
     steps = {Path(step.path): step for step in await reverting.plan(files_of(changes))}
     drafts: list[Draft] = []
     others = []
@@ -43,13 +49,15 @@ async def diff(chat: Chat, argument: str) -> None:
     notes = [f"Changed too, but not shown (/undo covers them): {listed}"] * bool(others)
     notes += reverting.uncovered(changes)
     if not drafts:
-        chat.notify("\n".join(["There are no changes to review.", *notes]))
+        chat.notify("\n".join([why or "There are no changes to review.", *notes]))
         return
     review = Review(chat.project.workspace, drafts, applied=True)
     files = await review.files()
     title = f"{counted(sum(len(file.hunks) for file in files), 'change')} in {counted(len(files), 'file')}"
-    body = escaped("\n".join(notes))
-    ask = Ask("review", title, [KEEP, BY_HUNK, REVERT], body=body, solicited=True, files=files, applied=True)
+    body = escaped("\n".join(filter(None, [why, *notes])))
+    ask = Ask(
+        "review", title, [KEEP, BY_HUNK, REVERT], body=body, solicited=not why, files=files, applied=True
+    )
     answer = await chat.ask(ask, review)
     if answer.choice == BY_HUNK.id:
         await _settle(chat, review, {hunk.id: hunk for hunk in answer.hunks}, steps)
