@@ -64,6 +64,8 @@ async def verdict_on(call: Call, effects: Sequence[Effect], *, remembering: bool
         authorized_delete=chat.authorized_delete,
     )
     verdict = judge(effects, situation)
+    if verdict.decision == "ask" and call.approved:
+        return structs.replace(verdict, decision="allow", reason="The user allowed it when the agent asked.")
     if verdict.decision != "ask" or not verdict.operations or not remembering:
         return verdict
     if any(denied <= verdict.operations for denied in chat.turn.denied):
@@ -130,6 +132,7 @@ async def _ask(call: Call, describe: Describe, effects: Sequence[Effect], verdic
     if answer.choice in (DENY.id, EXPLAIN.id):
         if verdict.operations:
             chat.turn.denied.append(verdict.operations)
+        call.objection = answer.text
         raise Failure(denial(answer, "denied this"))
     await check_unchanged(call, describe, effects, verdict)
     if verdict.repeatable and answer.choice == ONCE.id:

@@ -42,7 +42,8 @@ class Call:
         self.confinement = Confinement.READ_ONLY  # until a verdict says otherwise
         self.commands: list[Command] = []
         self.began = False
-        self.objection: str | None = None  # what the user said in rejecting its edit
+        self.approved = False  # the user has just allowed this very operation, when a guest asked about it
+        self.objection: str | None = None  # what the user said in refusing it
         self.result: Result | None = None
 
     @classmethod

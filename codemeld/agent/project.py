@@ -13,6 +13,7 @@ from codemeld.sandbox.runner import Boundary, Runner
 from codemeld.sessions.catalog import Catalog
 from codemeld.settings.store import SettingsStore
 from codemeld.tools.base import S, Service
+from codemeld.tools.mcp.configured import expand, secrets_among
 from codemeld.tools.mcp.servers import Servers
 from codemeld.vcs.library import Library
 from codemeld.workspace.checkpoints import Checkpoints
@@ -50,6 +51,8 @@ class Project:
     def masker(self) -> Masker:
         keys = self.settings.current.web_research.keys().values()
         secrets = self.providers.secrets().union(keys, self.service(Servers).secrets())
+        for guest in self.settings.current.agents.values():
+            secrets |= secrets_among({name: expand(value) for name, value in guest.env.items()})
         if not self._masker or self._masker[0] != secrets:
             self._masker = secrets, Masker(secrets)
         return self._masker[1]

@@ -10,7 +10,7 @@ import msgspec
 from codemeld.errors import Failure, UsageError
 from codemeld.settings import trust, yaml_file
 from codemeld.settings.home import find_home, global_file, prepare_home
-from codemeld.settings.schema import HOME_ONLY, Settings
+from codemeld.settings.schema import HOME_ONLY, McpServer, Settings
 from codemeld.settings.trust import Entry
 from codemeld.settings.yaml_file import Document
 from codemeld.storage import fingerprint, locked
@@ -45,6 +45,7 @@ class SettingsStore:
         self.root = self._discover(launch_folder.resolve())
         self._records = {folder: trust.record_file(self.home, folder) for folder in self.root.parents}
         self.revision = 0  # grows with every reload, for those who cache what they derive
+        self.lent_mcp: dict[str, McpServer] = {}  # by an ACP client, for its session
         self.error: str | None = None  # why the last good settings are still in force
         self._load()
 

@@ -28,11 +28,11 @@ class _SharedFile(msgspec.Struct, rename="camel"):
 
 
 def any_configured(settings: SettingsStore) -> bool:
-    return bool(settings.current.mcp) or (settings.root / SHARED_FILE).exists()
+    return bool(settings.current.mcp or settings.lent_mcp) or (settings.root / SHARED_FILE).exists()
 
 
 def configured(settings: SettingsStore) -> dict[str, McpServer]:
-    return {name: _expanded(server) for name, server in settings.current.mcp.items()}
+    return settings.lent_mcp | {name: _expanded(server) for name, server in settings.current.mcp.items()}
 
 
 def shared(settings: SettingsStore) -> dict[str, McpServer]:
@@ -54,16 +54,19 @@ def shared(settings: SettingsStore) -> dict[str, McpServer]:
 
 
 def secrets(server: McpServer) -> set[str]:
-    named = {**server.env, **server.headers}
+    return secrets_among({**server.env, **server.headers})
+
+
+def secrets_among(named: dict[str, str]) -> set[str]:
     return {value.removeprefix("Bearer ") for name, value in named.items() if _SECRET_NAME.search(name)}
 
 
-def _expanded(server: McpServer) -> McpServer:
+def expand(text: str) -> str:
     """`${NAME}` and `${NAME:-default}` keep keys out of files."""
+    return _VARIABLE.sub(lambda found: os.environ.get(found[1], found[2] or ""), text)
 
-    def expand(text: str) -> str:
-        return _VARIABLE.sub(lambda found: os.environ.get(found[1], found[2] or ""), text)
 
+def _expanded(server: McpServer) -> McpServer:
     return McpServer(
         server.command and list(map(expand, server.command)),
         {name: expand(value) for name, value in server.env.items()},

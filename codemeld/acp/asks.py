@@ -1,0 +1,199 @@
+"""Our asks, in the one form of question that the protocol has: a permission request with buttons.
+
+What must be typed ends the prompt instead, and the user's next message is the answer.
+"""
+
+import asyncio
+import os
+from collections.abc import Sequence
+from typing import cast
+
+from acp import RequestError, schema
+from pydantic import ValidationError
+
+from codemeld.acp.outbox import Outbox, plainly, verbatim
+from codemeld.acp.updates import Content, Updates, call_id, diffs, shown
+from codemeld.agent import proposal
+from codemeld.agent.asking import CANCEL
+from codemeld.agent.chat import Chat
+from codemeld.protocol.asks import Answer, Choice, HunkAnswer
+from codemeld.protocol.display import table, valid
+from codemeld.protocol.events import Ask
+
+MAX_BUTTONS = 12
+MAX_LISTED = 100
+BACK_OUT = "/cancel"
+NO_SECRETS = (
+    "What you type here is kept in the editor's history, so codemeld takes no key or sign-in this way. "
+    "Run `codemeld auth login` in a terminal, or `codemeld` and then /connect. Then come back."
+)
+
+_NO = (CANCEL, "deny", "explain", "skip", "never", "revise")
+_FOR_LONGER = ("session", "folder", "project", "global", "auto", "always", "never")
+
+
+class _Dismissed(Exception):
+    pass
+
+
+class Asks:
+    def __init__(self, chat: Chat, outbox: Outbox, updates: Updates) -> None:
+        self._chat, self._outbox, self._updates = chat, outbox, updates
+        self._open: dict[int, asyncio.Task[None]] = {}
+        self._one_at_a_time = asyncio.Lock()
+        self._typed: asyncio.Future[str] | None = None
+        self._needs_text = asyncio.Event()
+
+    def bring_up(self, ask: Ask) -> None:
+        self._open[ask.id] = asyncio.create_task(self._settle(ask))
+
+    def withdraw(self, id: int) -> None:
+        self._open.pop(id).cancel()
+
+    def dismiss_all(self) -> None:
+        for waiting in list(self._chat.ask.pending.values()):
+            self._dismiss(waiting.ask)
+
+    async def awaiting_text(self) -> None:
+        await self._needs_text.wait()
+
+    def take_typed(self, text: str) -> bool:
+        """False if no ask is waiting for it."""
+        if not self._typed or self._typed.done():
+            return False
+        self._needs_text.clear()
+        self._typed.set_result(text.strip())
+        return True
+
+    async def _settle(self, ask: Ask) -> None:
+        async with self._one_at_a_time:
+            try:
+                self._chat.ask.answer(ask.id, await self._answer(ask))
+            except _Dismissed:
+                self._dismiss(ask)
+            except (RequestError, ValidationError, ConnectionError) as error:
+                self._outbox.say(plainly(f"The editor could not ask “{ask.title}”: {error}"))
+                self._dismiss(ask)
+
+    def _dismiss(self, ask: Ask) -> None:
+        """No answer is never a yes, and no more is it a no, which may revert something."""
+        if ask.solicited:
+            self._chat.ask.answer(ask.id, Answer(choice=CANCEL))
+        elif not self._chat.cancel() and (waiting := self._chat.ask.pending.get(ask.id)):
+            waiting.answer.cancel()
+
+    async def _answer(self, ask: Ask) -> Answer:
+        if ask.secret:
+            self._outbox.say(NO_SECRETS)
+            raise _Dismissed
+        if ask.kind == "input":
+            return Answer(choice=ask.choices[0].id, text=await self._text(f"{ask.title}\n{ask.body}".strip()))
+        if len(ask.choices) > MAX_BUTTONS:
+            return Answer(choice=(await self._from_list(ask)).id)
+        choice = await self._buttons(ask, ask.title, _content(ask), ask.choices)
+        if ask.kind == "review" and choice.id == proposal.BY_HUNK.id:
+            return Answer(choice=choice.id, hunks=await self._hunk_by_hunk(ask))
+        return Answer(choice=choice.id, text=choice.input and await self._text(choice.input))
+
+    async def _hunk_by_hunk(self, ask: Ask) -> list[HunkAnswer]:
+        yes, no = ("Keep", "Revert") if ask.applied else ("Accept", "Reject")
+        choices = [Choice("accept", yes), Choice("deny", no)]
+        answers: list[HunkAnswer] = []
+        total = sum(len(file.hunks) for file in ask.files)
+        for file in ask.files:
+            for hunk, (_, diff) in zip(file.hunks, diffs(file.path, file.diff), strict=True):
+                title = f"Change {len(answers) + 1} of {total}: {file.name}:{hunk.line}"
+                choice = await self._buttons(ask, title, [diff], choices)
+                answers.append(HunkAnswer(hunk.id, choice.id == "accept"))
+        return answers
+
+    async def _buttons(
+        self, ask: Ask, title: str, content: list[Content], choices: Sequence[Choice]
+    ) -> Choice:
+        outbox, id = self._outbox, call_id(ask.agent, ask.call or "")
+        if call := self._updates.running.get(id):
+            kind = cast(schema.ToolKind, call.kind)
+            if ask.kind == "permission" and call.title not in title:  # some clients show nothing else
+                title = f"{title} {call.title}"
+        else:
+            id, kind = f"ask-{os.urandom(4).hex()}", "edit" if ask.files else "other"
+            outbox.put(schema.ToolCallStart(tool_call_id=id, title=valid(title), kind=kind, status="pending"))
+            outbox.new_message()
+        if ask.solicited and all(choice.id != CANCEL for choice in choices):
+            choices = [*choices, Choice(CANCEL, "Cancel")]
+        about = schema.ToolCallUpdate(
+            tool_call_id=id,
+            title=valid(title),
+            kind="switch_mode" if ask.kind == "plan" else kind,
+            status="pending",
+            content=content,
+            locations=[schema.ToolCallLocation(path=valid(file.path)) for file in ask.files] or None,
+        )
+        chosen = None
+        try:
+            await outbox.sent()
+            options = [_option(ask, choice) for choice in choices]
+            outcome = (await outbox.client.request_permission(outbox.session, about, options)).outcome
+            chosen = next((each for each in choices if each.id == getattr(outcome, "option_id", None)), None)
+        finally:
+            if not call:
+                outbox.put(
+                    schema.ToolCallProgress(tool_call_id=id, status="completed" if chosen else "failed")
+                )
+            elif id in self._updates.running:
+                outbox.put(schema.ToolCallProgress(tool_call_id=id, title=call.title, status="in_progress"))
+        if chosen is None or (chosen.id == CANCEL and ask.solicited):
+            raise _Dismissed
+        return chosen
+
+    async def _from_list(self, ask: Ask) -> Choice:
+        matches = ask.choices
+        while True:
+            listed = matches[:MAX_LISTED]
+            rows = table([(f"{n}.", each.label, each.detail or "") for n, each in enumerate(listed, 1)])
+            more = f"… and {len(matches) - len(listed):,} more" if matches[MAX_LISTED:] else ""
+            lines = filter(None, (ask.title, ask.body, rows, more))
+            typed = (await self._text("\n".join(lines), "a number, or part of a name")).lower()
+            numbered = {str(number): each for number, each in enumerate(listed, 1)}
+            exact = numbered.get(typed.rstrip(".")) or next(
+                (c for c in matches if c.id.lower() == typed), None
+            )
+            matches = [each for each in ask.choices if typed in each.label.lower()] or ask.choices
+            if exact or len(matches) == 1:
+                return exact or matches[0]
+
+    async def _text(self, question: str, what: str = "the answer") -> str:
+        self._outbox.say(f"{plainly(question)}\n\nSend {what} as your next message, or `{BACK_OUT}`.")
+        self._typed = asyncio.get_running_loop().create_future()
+        self._needs_text.set()
+        try:
+            typed = await self._typed
+        finally:
+            self._needs_text.clear()
+        if typed.lower() == BACK_OUT:
+            raise _Dismissed
+        return typed
+
+
+def _content(ask: Ask) -> list[Content]:
+    grants = [f"{each.label}: {each.detail}" for each in ask.choices if each.detail and ask.kind != "pick"]
+    words = "\n\n".join(filter(None, (ask.body, "\n".join(grants))))
+    return [
+        *([shown(ask.plan)] if ask.plan else []),
+        *([shown(verbatim(words))] if words else []),
+        *(diff for file in ask.files for _, diff in diffs(file.path, file.diff)),
+    ]
+
+
+def _option(ask: Ask, choice: Choice) -> schema.PermissionOption:
+    """A client may answer by kind alone, so what reverts or is remembered must not pass for a plain no."""
+    permits = ask.kind != "pick" and not ask.applied
+    refuses = choice.id in _NO if permits else choice.id == CANCEL
+    lasts = permits and (
+        choice.id.partition("-")[0] in _FOR_LONGER or (ask.kind, choice.id) == ("permission", "accept")
+    )
+    kind = cast(
+        schema.PermissionOptionKind, f"{'reject' if refuses else 'allow'}_{'always' if lasts else 'once'}"
+    )
+    name = f"{choice.label} — {choice.detail}" if choice.detail and ask.kind == "pick" else choice.label
+    return schema.PermissionOption(option_id=choice.id, name=valid(name), kind=kind)

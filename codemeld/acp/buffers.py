@@ -1,0 +1,109 @@
+"""The client's unsaved buffers, as far as `fs/read_text_file` and `fs/write_text_file` reveal them.
+
+A client never says what is open, so a file has unsaved changes when the client's text is not the disk's.
+Clients save what they are given to write, and may reformat it. So only such a file goes through the
+client, with the user's leave. Any other is written to disk, and the client reloads it.
+"""
+
+import asyncio
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+
+from acp import RequestError, schema
+from pydantic import ValidationError
+
+from codemeld.acp.outbox import Outbox
+from codemeld.agent.chat import Chat
+from codemeld.errors import Failure
+from codemeld.protocol.asks import Choice
+from codemeld.protocol.display import escaped, valid
+from codemeld.protocol.events import Ask
+from codemeld.storage import write_atomically
+from codemeld.workspace.editor import Buffer, Editor
+from codemeld.workspace.edits import as_shown, overwrite
+from codemeld.workspace.workspace import digest, read_start, to_bytes
+
+CLIENT_TIMEOUT_S = 10
+MAX_BUFFER_BYTES = 8 * 2**20
+
+_CLIENT_ERRORS = (RequestError, ValidationError, ConnectionError, TimeoutError)
+_CHOICES = [Choice("save", "Edit it, and save my changes too"), Choice("deny", "Leave it alone")]
+
+
+class Buffers(Editor):
+    chat: Chat
+
+    def __init__(self, outbox: Outbox, files: schema.FileSystemCapabilities) -> None:
+        self._outbox = outbox
+        self.readable, self._writable = bool(files.read_text_file), bool(files.write_text_file)
+        self.may_save: set[Path] = set()  # until the next prompt
+        self._unsaved: set[Path] = set()
+        self._once_saved: dict[Path, set[str]] = defaultdict(set)
+
+    def open_paths(self) -> list[Path]:
+        return sorted(self._unsaved)
+
+    async def buffer(self, path: Path) -> Buffer | None:
+        self._unsaved.discard(path)
+        saved = self._saved(path) if self.readable else None
+        if saved is None:
+            return None
+        self._once_saved[path].add(_likeness(saved))
+        try:
+            async with asyncio.timeout(CLIENT_TIMEOUT_S):
+                text = (await self._outbox.client.read_text_file(self._outbox.session, str(path))).content
+        except _CLIENT_ERRORS:
+            return None
+        if _likeness(text) in self._once_saved[path]:  # if not the present text, it has yet to reload
+            return None
+        self._unsaved.add(path)
+        return Buffer(text, 0, modified=True)
+
+    async def apply(self, path: Path, buffer: Buffer, text: str) -> bool:
+        name = self.chat.project.workspace.name(path)
+        if self._writable and path not in self.may_save:
+            title = escaped(f"{name} has unsaved changes. Save them with this edit?")
+            body = "Your editor saves a file whenever an agent changes it."
+            if (await self.chat.ask(Ask("permission", title, _CHOICES, body=body))).choice == "save":
+                self.may_save.add(path)
+        if path not in self.may_save:
+            raise Failure(
+                f"{name} was left alone, because it has unsaved changes. The user must save it first."
+            )
+        if await self.buffer(path) != buffer:
+            return False
+        await self._write(path, text)
+        return True
+
+    async def save(self, path: Path) -> bool:
+        if not self._writable or not (buffer := await self.buffer(path)):
+            return False
+        await self._write(path, buffer.text)
+        return True
+
+    async def _write(self, path: Path, text: str) -> None:
+        before = self._saved(path) or ""
+        try:
+            async with asyncio.timeout(CLIENT_TIMEOUT_S):
+                await self._outbox.client.write_text_file(self._outbox.session, str(path), text)
+        except _CLIENT_ERRORS as error:
+            why = str(error) or f"no answer within {CLIENT_TIMEOUT_S} s"
+            raise Failure(f"The editor did not write {path}: {why}") from None
+        # A client that saves the text as it got it drops the file's BOM and line endings.
+        after, wanted = self._saved(path), overwrite(before, as_shown(text))
+        if after is not None and after != wanted and as_shown(after) == as_shown(wanted):
+            write_atomically(path, to_bytes(wanted))
+
+    def _saved(self, path: Path) -> str | None:
+        """None for a file whose text the client would not give back as it is."""
+        with suppress(OSError):
+            if path.is_relative_to(self.chat.project.root) and path.stat().st_size <= MAX_BUFFER_BYTES:
+                text = read_start(path, None)
+                return text if "\0" not in text and valid(text + str(path)) == text + str(path) else None
+        return None
+
+
+def _likeness(text: str) -> str:
+    """Clients differ on lone carriage returns, and on the last line's ending."""
+    return digest(as_shown(text).replace("\r", "\n").removesuffix("\n"))

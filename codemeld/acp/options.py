@@ -1,0 +1,110 @@
+"""What a client lets the user choose: the mode, the model, slash commands and MCP servers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from acp import schema
+
+from codemeld.agent.chat import Chat
+from codemeld.agent.commands import built_in, prompts
+from codemeld.agent.commands.general import MODES
+from codemeld.errors import UsageError
+from codemeld.protocol.display import valid
+from codemeld.protocol.values import Mode
+from codemeld.settings.schema import McpServer
+
+MODE, MODEL = "mode", "model"
+
+Selector = schema.SessionConfigOptionSelect | schema.SessionConfigOptionBoolean
+
+
+def of(chat: Chat) -> dict[str, Any]:
+    """Older clients know only `modes`, and newer ones prefer the selectors."""
+    modes = [schema.SessionMode(id=m.value, name=m.name, description=m.description) for m in _modes(chat)]
+    state = schema.SessionModeState(current_mode_id=chat.mode.value, available_modes=modes)
+    return {"modes": state, "config_options": selectors(chat)}
+
+
+def selectors(chat: Chat) -> list[Selector]:
+    offered = [(MODE, chat.mode.value, _modes(chat)), (MODEL, chat.model, _models(chat))]
+    return [
+        schema.SessionConfigOptionSelect(
+            id=id, name=id.capitalize(), category=id, current_value=current, options=choices
+        )
+        for id, current, choices in offered
+        if current
+    ]
+
+
+def choose(chat: Chat, id: str, value: str) -> None:
+    chat.refresh_settings()
+    if id == MODEL:
+        chat.configure(model=value)
+    elif id != MODE:
+        raise UsageError(f"There is no option `{id}`. There are: {MODE}, {MODEL}.")
+    elif value in list(Mode):
+        chat.configure(mode=Mode(value))
+    else:
+        raise UsageError(f"There is no mode `{value}`. Use one of: {', '.join(Mode)}.")
+
+
+def commands(chat: Chat) -> schema.AvailableCommandsUpdate:
+    listed = {name: (prompt.description, "arguments") for name, prompt in prompts.written(chat).items()}
+    listed |= {name: (each.summary, each.arguments) for name, each in built_in().items() if name != "exit"}
+    return schema.AvailableCommandsUpdate(
+        available_commands=[
+            schema.AvailableCommand(
+                name=valid(name),
+                description=valid(summary),
+                input=schema.AvailableCommandInput(schema.UnstructuredCommandInput(hint=hint))
+                if hint
+                else None,
+            )
+            for name, (summary, hint) in sorted(listed.items())
+        ]
+    )
+
+
+def mcp_servers(given: Sequence[object]) -> dict[str, McpServer]:
+    """A client may offer no other kinds than these two, which are the ones that we announce."""
+    servers = {}
+    for server in given:
+        if isinstance(server, schema.McpServerStdio):
+            env = {each.name: each.value for each in server.env}
+            servers[server.name] = McpServer([server.command, *server.args], env)
+        elif isinstance(server, schema.HttpMcpServer):
+            headers = {each.name: each.value for each in server.headers}
+            servers[server.name] = McpServer(url=server.url, headers=headers)
+    return servers
+
+
+def _modes(chat: Chat) -> list[schema.SessionConfigSelectOption]:
+    return [
+        schema.SessionConfigSelectOption(
+            value=mode.value, name=mode.replace("-", " ").capitalize(), description=what
+        )
+        for mode, what in MODES.items()
+        if mode == chat.mode
+        or (
+            not (mode == Mode.PLAN and chat.hosted)
+            and not (mode == Mode.AUTO_EDITS and chat.project.settings.root_holds_user_home)
+        )
+    ]
+
+
+def _models(chat: Chat) -> list[schema.SessionConfigSelectOption]:
+    """Those of the lists that are at hand, so that opening a session connects to nobody."""
+    providers = chat.project.providers
+    described: dict[str, str | None] = dict.fromkeys(filter(None, (chat.model, providers.default_model())))
+    for provider in providers.connected():
+        if known := providers.lists.known(provider):
+            described |= {
+                f"{provider.name}/{model.id}": model.summary() or None for model in known.models.values()
+            }
+    described |= dict.fromkeys(
+        chat.project.settings.current.agents, "another agent; its own process is not confined"
+    )
+    return [
+        schema.SessionConfigSelectOption(value=name, name=name, description=what)
+        for name, what in described.items()
+    ]

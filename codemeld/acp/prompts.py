@@ -1,0 +1,91 @@
+"""A prompt's content blocks as our text and attachments."""
+
+import base64
+import binascii
+import os
+import re
+from collections.abc import Sequence
+from urllib.parse import unquote, urlsplit
+
+from acp import schema
+
+from codemeld.agent.chat import Chat
+from codemeld.errors import UsageError
+from codemeld.permissions.effects import Read
+from codemeld.protocol.messages import Attachment
+from codemeld.protocol.values import Position, Range
+
+_LINES = re.compile(r"L(\d{1,9})(?:[:-]L?(\d{1,9}))?")
+
+
+def read(chat: Chat, blocks: Sequence[object], *, reads_buffers: bool) -> tuple[str, list[Attachment]]:
+    """A mention sits between two pieces of text, so it leaves its name there."""
+    words, attachments = [], []
+    for block in blocks:
+        match block:
+            case schema.TextContentBlock():
+                words.append(block.text)
+            case schema.ImageContentBlock():
+                attachments.append(_pasted(chat, block.data, "image"))
+            case schema.ResourceContentBlock():
+                words.append(f"`{_name(chat, block.uri)}`")
+                attachments += filter(None, [_file(block.uri)])
+            case schema.EmbeddedResourceContentBlock(resource=resource):
+                words.append(f"`{_name(chat, resource.uri)}`")
+                attachments.append(_embedded(chat, resource, reads_buffers))
+            case _:
+                raise UsageError("codemeld takes text, files and images, but no audio.")
+    text = ""
+    for word in words:
+        text += " " * bool(text[-1:].strip() and word[:1].strip()) + word
+    return (text if text.strip() or not attachments else "See what is attached."), attachments
+
+
+def _embedded(
+    chat: Chat, resource: schema.TextResourceContents | schema.BlobResourceContents, reads_buffers: bool
+) -> Attachment:
+    name = _name(chat, resource.uri)
+    if (file := _file(resource.uri)) and file.path:
+        effect, rules = Read.at(chat.project.root / file.path), chat.project.rules()
+        if rules.blocked(effect.path) or rules.blocked(effect.spelled):
+            return file  # which is then refused, with the reason
+        if reads_buffers and not file.range and effect.path.is_file():
+            return file
+    if isinstance(resource, schema.BlobResourceContents):
+        return _pasted(chat, resource.blob, name)
+    # Of text, an attachment keeps the end, as suits a command's output.
+    text, room = chat.project.masker().mask(resource.text), chat.agent.context.output_limit() - 100
+    if len(text) > room:
+        text = f"{text[:room]}\n[{len(text) - room:,} more characters are left out]"
+    return Attachment("selection", text=text, label=name)
+
+
+def _pasted(chat: Chat, data: str, label: str) -> Attachment:
+    """As a file, it gets the same checks of type and size as any other."""
+    path = chat.project.runner.temp_folder(chat.session.id) / f"pasted-{os.urandom(4).hex()}"
+    try:
+        path.write_bytes(base64.b64decode(data))
+    except (binascii.Error, ValueError):
+        raise UsageError(f"The attached {label} is not valid base64.") from None
+    return Attachment("file", str(path), label=label)
+
+
+def _file(uri: str) -> Attachment | None:
+    if not uri.startswith("file:"):
+        return None
+    try:
+        parts = urlsplit(uri)
+    except ValueError:
+        return None
+    path, lines = unquote(parts.path).replace("\0", ""), _LINES.fullmatch(parts.fragment)
+    if not lines:
+        return Attachment("file", path)
+    span = Range(Position(max(int(lines[1]) - 1, 0), 0), Position(int(lines[2] or lines[1]), 0))
+    return Attachment("selection", path, span)
+
+
+def _name(chat: Chat, uri: str) -> str:
+    if not (file := _file(uri)) or not file.path:
+        return uri
+    lines = f":{file.range.start.line + 1}-{file.range.end.line}" if file.range else ""
+    return chat.project.workspace.name(file.path) + lines

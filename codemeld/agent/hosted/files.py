@@ -1,0 +1,123 @@
+"""The reads and writes that a guest has us make."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import structs
+
+from codemeld.agent import gate, tracking
+from codemeld.agent.call import Call
+from codemeld.errors import Failure
+from codemeld.permissions.effects import Write
+from codemeld.protocol.display import counted
+from codemeld.tools.base import Context, Result
+from codemeld.tools.editing import WriteFile, refuse_masks
+from codemeld.tools.reading import ReadFile
+from codemeld.workspace.changes import ChangeSet, Draft
+from codemeld.workspace.edits import as_shown, overwrite
+from codemeld.workspace.hunks import split_lines
+from codemeld.workspace.review import Review
+from codemeld.workspace.workspace import read_start
+
+if TYPE_CHECKING:
+    from codemeld.agent.chat import Chat
+    from codemeld.agent.hosted.visit import Visit
+
+MAX_REMEMBERED = 500  # files whose text, as the guest read it, is kept
+
+
+class _Read(ReadFile, kw_only=True):
+    deliver: Callable[[str | None], None]
+
+    async def run(self, context: Context) -> Result:
+        content = await context.workspace.read(context.target)
+        if content and content.binary:
+            raise Failure(f"{self.path} is a binary file.")
+        self.deliver(content.text if content else None)
+        said = counted(len(split_lines(content.text)), "line") if content else "no such file"
+        return Result(said, said)
+
+
+class _Write(WriteFile, kw_only=True):
+    known: str | None
+
+    async def stage(self, changes: ChangeSet, context: Context) -> Draft:
+        """Only what differs from the text that the guest knows is its edit. The rest is the user's."""
+        draft = await changes.draft(context.target)
+        if draft.base is not None:
+            known = self.known if self.known is not None else on_disk(draft.path)
+            draft.base = draft.text = draft.base if known is None else known
+        refuse_masks(self.content, draft, context)
+        draft.text = overwrite(draft.base or "", self.content)
+        return draft
+
+
+class Files:
+    def __init__(self, chat: Chat) -> None:
+        self._chat, self._workspace = chat, chat.project.workspace
+        self._known: dict[Path, str] = {}
+
+    async def read(self, path: str, line: int | None, limit: int | None) -> str | None:
+        found: list[str | None] = []
+        name = self._workspace.name(path)
+        call = Call.own(self._chat.agent, _Read(name, deliver=found.append), {"path": name})
+        await _through_gate(call)
+        if found[0] is None:
+            return None
+        self._remember(call.target, found[0])
+        lines = split_lines(call.masker.mask(as_shown(found[0])))[max((line or 1) - 1, 0) :]
+        return "".join(lines[:limit])
+
+    async def write(self, visit: Visit, path: str, content: str) -> None:
+        name = self._workspace.name(path)
+        target = Write.at(self._workspace.root / name.replace("\0", "")).path
+        draft = visit.allowed_edits.get(target)
+        if draft and as_shown(draft.text or "") == as_shown(content):
+            del visit.allowed_edits[target]
+            await self._write_allowed(draft)
+            self._remember(target, draft.text or "")
+            return
+
+        await visit.direct_writes.catch(done_with=[target])
+        tool = _Write(name, content, known=self._known.get(target))
+        call = Call.own(self._chat.agent, tool, {"path": name, "content": content})
+        if target in visit.allowed_edits:
+            call.approved = visit.allowed_edits.pop(target) is None
+        said = await _through_gate(call)
+        now = await self._workspace.read(target)
+        if now is None or as_shown(now.text) != as_shown(content):
+            raise Failure(f"{said}\nRead the file again before you change it further.")
+        self._remember(target, now.text)
+
+    async def _write_allowed(self, draft: Draft) -> None:
+        """The gate has seen it. Some guests write the file themselves at this same moment, so what is on
+        disk now is no `before` to keep: that was taken when they asked."""
+        current = await self._workspace.read(draft.path)
+        if current and current.unsaved:
+            review = Review(self._workspace, [draft])
+            await tracking.land(self._chat.agent, review, draft, review.all(accept=True))
+        elif current is None or as_shown(current.text) != as_shown(draft.text or ""):
+            over = current and structs.replace(current, buffer=None)
+            await self._workspace.write(draft.path, draft.text or "", over)
+
+    def _remember(self, path: Path, text: str) -> None:
+        self._known.pop(path, None)
+        self._known[path] = text
+        if len(self._known) > MAX_REMEMBERED:
+            del self._known[next(iter(self._known))]
+
+
+def on_disk(path: Path) -> str | None:
+    """The text that a guest sees if it reads the file by itself."""
+    return read_start(path, None) if path.is_file() else None
+
+
+async def _through_gate(call: Call) -> str:
+    await gate.run([call])
+    assert call.result
+    if call.result.failed:
+        raise Failure(call.result.output)
+    return call.result.output

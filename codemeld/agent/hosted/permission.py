@@ -1,0 +1,180 @@
+"""A guest asks before it does something itself. The gate judges what can be told of it; the rest asks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from acp import schema
+
+from codemeld.agent import approval, proposal, tracking, unsaved
+from codemeld.agent.call import Call
+from codemeld.agent.failures import FORESEEN
+from codemeld.agent.hosted.files import on_disk
+from codemeld.agent.hosted.reports import Report
+from codemeld.agent.hosted.terminals import folder_of, script_of, spelled_out
+from codemeld.errors import Failure, explain
+from codemeld.permissions.effects import Delete, Effect, Read, Write
+from codemeld.permissions.verdict import Verdict
+from codemeld.protocol.asks import Answer
+from codemeld.protocol.display import counted, escaped
+from codemeld.protocol.events import Ask
+from codemeld.protocol.values import Mode
+from codemeld.tools.base import Result
+from codemeld.tools.editing import refuse_masks
+from codemeld.tools.shell import Bash
+from codemeld.tools.web import WebFetch
+from codemeld.workspace import edits
+from codemeld.workspace.changes import ChangeSet, Draft
+from codemeld.workspace.review import Review
+
+if TYPE_CHECKING:
+    from codemeld.agent.hosted.visit import Visit
+
+MAX_SHOWN = 20_000  # characters of a call that we cannot judge; nothing is approved unseen
+
+
+async def choose(
+    visit: Visit, about: schema.ToolCallUpdate, options: Sequence[schema.PermissionOption]
+) -> schema.PermissionOption | None:
+    """Never an option that the guest would remember: it must go on asking, and the grants are ours."""
+    by_kind = {option.kind: option for option in reversed(options)}
+    report = visit.report(about)
+    call = report.begun()
+    call.chat.refresh_settings()
+    call.mode = call.chat.mode
+    try:
+        if "allow_once" not in by_kind:
+            raise Failure(f"Refused: {visit.name} offers no way to allow this just once.")
+        await _admit(visit, report, call)
+    except FORESEEN as error:
+        if not call.result:
+            call.end(Result(explain(error), failed=True))
+        call.agent.tell(f"About your request `{call.title}`: {explain(error)}")
+        visit.objected = visit.objected or bool(call.objection)
+        return by_kind.get("reject_once")
+    return by_kind["allow_once"]
+
+
+async def _admit(visit: Visit, report: Report, call: Call) -> None:
+    """Raises Failure if it is not allowed."""
+    kind, paths = report.kind, [call.path(path) for path in report.paths]
+    command, url = report.arguments.get("command"), report.arguments.get("url")
+    if kind == "execute" and command and isinstance(command, str | list):
+        argv = [command] if isinstance(command, str) else [str(word) for word in command]
+        await _command(visit, report, call, script_of(argv))
+    elif kind in ("edit", "delete") and paths:
+        effects = [Write.at(path) if kind == "edit" else Delete.at(path, follow=False) for path in paths]
+        await _change(visit, report, call, effects)
+    elif kind in ("read", "search") and paths:
+        await call.require(*map(Read.at, paths))
+    elif kind == "fetch" and isinstance(url, str):
+        await call.require(*WebFetch(url).effects(call))
+    else:
+        await _unknown(visit, report, call, [(Write if kind == "move" else Read).at(path) for path in paths])
+
+
+async def _command(visit: Visit, report: Report, call: Call, script: str) -> None:
+    root = call.workspace.root
+    folder = folder_of(root, report.arguments.get("workdir") or report.arguments.get("cwd"))
+    tool = Bash(spelled_out(script, {}, folder, root))
+    call.mode = Mode.BUILD  # it may run this in its own process, where there is no sandbox to rely on
+    call.effects = await approval.admit(call, lambda: tool.effects(call))
+    await unsaved.offer_save(call)
+    visit.allowed_commands.append((script, folder))
+
+
+async def _change(visit: Visit, report: Report, call: Call, effects: Sequence[Write | Delete]) -> None:
+    call.effects = effects
+    verdict = await approval.verdict_on(call, effects, remembering=False)
+    drafts = await _drafts(report, call) if verdict.decision != "deny" and report.kind == "edit" else []
+    paths = [effect.path for effect in effects]
+    if verdict.decision == "ask" and call.chat.ask.attended and {d.path for d in drafts} == set(paths):
+        await visit.direct_writes.catch()
+        await _review(call, Review(call.workspace, drafts), verdict)
+    else:
+        await call.require(*effects)
+    await visit.direct_writes.expect(
+        [path for path in paths if not path.is_dir()], {draft.path: draft.text or "" for draft in drafts}
+    )
+    if report.kind == "edit":
+        visit.allowed_edits |= dict.fromkeys(paths) | {draft.path: draft for draft in drafts}
+
+
+async def _drafts(report: Report, call: Call) -> list[Draft]:
+    """None at all unless every diff fits its file. One may show the whole file or only a part."""
+    changes = ChangeSet(call.workspace)
+    for diff in report.diffs:
+        try:
+            draft = await changes.draft(Write.at(call.path(diff.path)).path)
+        except Failure:
+            return []
+        refuse_masks(diff.new_text, draft, call)
+        old, saved = edits.as_shown(diff.old_text or ""), on_disk(draft.path)
+        if draft.text == draft.base and saved is not None and old in ("", edits.as_shown(saved)):
+            draft.base = draft.text = saved  # it has not seen what is unsaved
+        try:
+            if old in ("", edits.as_shown(draft.text or "")):
+                draft.text = edits.overwrite(draft.text or "", diff.new_text)
+            else:
+                draft.text = edits.replace(draft.text or "", old, diff.new_text)
+        except Failure:
+            return []
+    return list(changes.drafts.values())
+
+
+async def _review(call: Call, review: Review, verdict: Verdict) -> None:
+    """A guest only hears yes or no. So if it is to be a part, we write that part and it hears no."""
+    files = await review.files()
+    where = files[0].name if len(files) == 1 else counted(len(files), "file")
+    title = f"Allow {counted(sum(len(file.hunks) for file in files), 'change')} to {where}?"
+    choices = [proposal.ACCEPT, proposal.BY_HUNK, proposal.REJECT, proposal.EXPLAIN]
+    ask = Ask("review", title, choices, body=escaped(verdict.reason), files=files, call=call.id)
+    answer = await _answer(call, ask, verdict, review)
+    spelled = [effect.spelled for effect in call.effects if isinstance(effect, Write)]
+    await approval.check_unchanged(call, lambda: list(map(Write.at, spelled)), call.effects, verdict)
+
+    by_hunk = answer.choice == proposal.BY_HUNK.id
+    answers = {hunk.id: hunk for hunk in answer.hunks} if by_hunk else review.all(accept=True)
+    outcomes = [await review.outcome(draft, answers) for draft in review.drafts]
+    if all(
+        outcome.as_drafted or (not outcome.remarks and on_disk(draft.path) == draft.base)
+        for draft, outcome in zip(review.drafts, outcomes, strict=True)
+    ):
+        return
+    remarks = []
+    for draft in review.drafts:
+        remarks += (await tracking.land(call.agent, review, draft, answers)).remarks
+    call.objection = " ".join(
+        ["The user has applied what they accepted of it, so do not repeat it. Read the file again.", *remarks]
+    )
+    call.end(Result(call.objection, "applied by codemeld, as far as accepted"))
+    raise Failure(call.objection)
+
+
+async def _unknown(visit: Visit, report: Report, call: Call, effects: Sequence[Effect]) -> None:
+    verdict = await approval.verdict_on(call, effects)
+    details = "\n".join(filter(None, [report.title, *report.paths, report.text, call.arguments]))
+    if len(details) > MAX_SHOWN:
+        verdict = Verdict("deny", f"It is over {MAX_SHOWN:,} characters, too long to show.")
+    elif verdict.decision != "deny":
+        verdict = Verdict("ask", f"codemeld cannot tell what {visit.name} would do.")
+    if verdict.decision == "deny" or not call.chat.ask.attended:
+        approval.enforce(call, effects, verdict)
+    shown = call.masker.mask_secrets(details).replace("\n", "\n  ")  # so that no line can pass for ours
+    choices = [approval.ONCE, approval.DENY, approval.EXPLAIN]
+    body = escaped(f"  {shown}\n\nWhy: {verdict.reason}")
+    ask = Ask("permission", escaped(f"Let {visit.name} do this?"), choices, body=body, call=call.id)
+    await _answer(call, ask, verdict)
+
+
+async def _answer(call: Call, ask: Ask, verdict: Verdict, review: Review | None = None) -> Answer:
+    answer = Answer(choice="withdrawn")
+    try:
+        answer = await call.chat.ask(ask, review)
+    finally:
+        approval.record(call, call.effects, verdict, answer.choice)
+    if answer.choice in (approval.DENY.id, approval.EXPLAIN.id):
+        call.objection = answer.text
+        raise Failure(approval.denial(answer, "denied this"))
+    return answer
