@@ -30,6 +30,9 @@ class Asking:
         """Cancelling the caller withdraws the question. With `review`, clients can refresh its hunks."""
         if not self.attended:
             raise Failure(f"Nobody is here to answer: {ask.title}")
+        for earlier in list(self.pending) if ask.solicited else ():  # the user has moved on from those
+            if self.pending[earlier].ask.solicited:
+                self.answer(earlier, Answer(choice=CANCEL))
         ask.id, choice = next(self._ids), None
         self.pending[ask.id] = waiting = Pending(ask, asyncio.get_running_loop().create_future(), review)
         try:

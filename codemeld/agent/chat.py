@@ -12,6 +12,7 @@ from codemeld.agent.loop import Agent
 from codemeld.agent.project import Project
 from codemeld.agent.session import Session
 from codemeld.agent.stream import EventStream
+from codemeld.agent.version_control import WorkingCopy
 from codemeld.errors import Failure, UsageError
 from codemeld.permissions.grants import Grants
 from codemeld.protocol import events
@@ -45,7 +46,7 @@ class Chat:
         if self.mode == Mode.AUTO_EDITS and project.settings.root_holds_user_home:
             self.mode = Mode.BUILD
         self.effort: str | None = None
-        self.branch: str | None = None
+        self.working_copy = WorkingCopy(self)
         self.authorized: frozenset[Path] = frozenset()
         self.authorized_delete: frozenset[Path] = frozenset()
         self.saves_before_commands: bool | None = None  # once the user has chosen for the session
@@ -230,7 +231,7 @@ class Chat:
             model=self.model,
             title=self.session.summary.title or None,
             busy=self.busy,
-            branch=self.branch,
+            branch=self.working_copy.branch,
             tokens=self.agent.context.tokens() if self.session.history.messages else 0,
             window=self.agent.context.window(),
             cost=self.session.summary.usage.cost,

@@ -3,13 +3,13 @@
 import asyncio
 import shlex
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from codemeld.agent import approval, proposal, tracking, unsaved
 from codemeld.agent.call import Call
-from codemeld.agent.failures import described
+from codemeld.agent.failures import FORESEEN, described
 from codemeld.errors import Failure
-from codemeld.permissions.effects import OnPath
+from codemeld.permissions.effects import OnPath, VersionControl
 from codemeld.protocol.values import Mode
 from codemeld.tools.base import EditTool, Result
 from codemeld.tools.shell import Bash
@@ -41,11 +41,23 @@ async def run(calls: Sequence[Call]) -> None:
 
 
 async def read_quietly(call: Call) -> str:
-    """For codemeld's own version-control reads: judged and confined like any, but with no events."""
-    verdict = await approval.verdict_on(call, call.tool.effects(call))
+    """For codemeld's own version-control reads: confined like any, but with no events."""
+    effects = call.tool.effects(call)
+    only_reads = all(
+        isinstance(each, VersionControl) and not (each.changes or each.network) for each in effects
+    )
+    if only_reads and call.project.runner.known is None:
+        # Every mode allows these, so only where the best sandbox fails must they wait for the self-test.
+        with suppress(*FORESEEN):
+            return await _output_of(call)
+    verdict = await approval.verdict_on(call, effects)
     if verdict.decision != "allow":
         raise Failure(verdict.reason)
     call.confinement = verdict.confinement
+    return await _output_of(call)
+
+
+async def _output_of(call: Call) -> str:
     async with _commands_of(call):
         result = await call.tool.run(call)
     if result.failed:

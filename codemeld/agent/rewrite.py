@@ -103,7 +103,8 @@ async def _rewrite(chat: Chat, tool: Rewrite, instruction: str, lines: str) -> N
             if not call.objection:
                 break
             messages += [reply, UserMessage(f"Try again: {call.objection}")]
-        chat.emit(Replied(reply.model, call.result.output if call.result else "", usage=usage))
+        chat.emit(Replied(reply.model, "Not rewritten." if call.failed else "Rewritten.", usage=usage))
+        chat.agent.tell(call.result.output if call.result else "")
 
 
 def _marked(chat: Chat, tool: Rewrite) -> str:

@@ -8,7 +8,6 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from codemeld.agent import version_control
 from codemeld.agent.attachments import prompted
 from codemeld.agent.diagnostics import DiagnosticsWatch
 from codemeld.agent.failures import described
@@ -57,10 +56,12 @@ async def converse(chat: Chat) -> None:
             else:
                 chat.agent.catch_up()
                 await pass_on_prompts(chat, steering=False)
-                await version_control.tell_status(chat)
+                await chat.working_copy.tell_model()
                 await chat.agent.run()
     finally:
         warming.cancel()
+    if chat.ask.attended:
+        chat.start(chat.working_copy.read_ahead)
 
 
 @asynccontextmanager
@@ -117,7 +118,7 @@ async def learn_surroundings(chat: Chat) -> None:
     """Fill in the status line."""
     await chat.project.runner.support()
     chat.update_status()
-    await version_control.status(chat)
+    await chat.working_copy.read_ahead()
 
 
 def _warm_up(chat: Chat) -> None:

@@ -12,7 +12,7 @@ from codemeld.agent.call import Call
 from codemeld.agent.failures import FORESEEN
 from codemeld.protocol.display import one_line
 from codemeld.tools.version_control import Vcs
-from codemeld.vcs.library import Library
+from codemeld.vcs.library import Library, Repository
 
 if TYPE_CHECKING:
     from codemeld.agent.chat import Chat
@@ -25,36 +25,54 @@ async def diff(chat: Chat) -> str:
     return await gate.read_quietly(Call.own(chat.agent, Vcs("diff")))
 
 
-async def tell_status(chat: Chat) -> None:
-    library = chat.project.service(Library)
-    library.refresh()
-    for problem in library.problems:
-        chat.agent.knowledge.complain(problem)
-    if library.repository():
-        chat.turn.tasks.append(telling := chat.start(lambda: _tell(chat)))
-        await asyncio.wait([telling], timeout=PATIENCE_S)
+class WorkingCopy:
+    """Its branch and status, read again only when something in the project has changed."""
 
+    def __init__(self, chat: Chat) -> None:
+        self._chat, self._project = chat, chat.project
+        self.branch: str | None = None
+        self._status = ""
+        self._read_at: tuple[int | None, Repository] | None = None
 
-async def status(chat: Chat) -> str | None:
-    """Also brings the status line's branch up to date."""
-    repository = chat.project.service(Library).repository()
-    if repository is None:
-        return None
-    with suppress(*FORESEEN):
-        text = await gate.read_quietly(Call.own(chat.agent, Vcs("status")))
-        found = re.search(
-            repository.templates[repository.system].branch_pattern or "(?!)", text, re.MULTILINE
-        )
-        chat.branch = one_line(found[1], 60) if found else None
-        chat.update_status()
-        lines = [one_line(line, 200) if len(line) > 200 else line for line in text.split("\n")]
-        more = [f"(and more: {MAX_STATUS_LINES} lines are shown)"] * (len(lines) > MAX_STATUS_LINES)
-        return "\n".join(
-            [f"{repository.system} status as this turn began:", *lines[:MAX_STATUS_LINES], *more]
-        )
-    return None
+    async def tell_model(self) -> None:
+        library = self._project.service(Library)
+        library.refresh()
+        for problem in library.problems:
+            self._chat.agent.knowledge.complain(problem)
+        if repository := library.repository():
 
+            async def tell() -> None:
+                if status := await self._read(repository):
+                    self._chat.agent.tell(status, "status")
 
-async def _tell(chat: Chat) -> None:
-    if text := await status(chat):
-        chat.agent.tell(text, "status")
+            self._project.runner.prepare()
+            self._project.providers.prepare()
+            self._chat.turn.tasks.append(telling := self._chat.start(tell))
+            await asyncio.wait([telling], timeout=PATIENCE_S)
+
+    async def read_ahead(self) -> None:
+        """While the user types, so that the next turn need not wait."""
+        if repository := self._project.service(Library).repository():
+            if self.branch is None:  # the status line does not wait for the index
+                await self._read(repository)
+            await self._project.index.guarded()
+            await self._read(repository)
+
+    async def _read(self, repository: Repository) -> str:
+        template, root = repository.templates[repository.system], self._project.root
+        watched = any((root / marker).is_dir() for marker in template.markers)  # else it changes unseen
+        revision = self._project.index.revision() if watched else None
+        if revision is not None and (revision, repository) == self._read_at:
+            return self._status
+        with suppress(*FORESEEN):
+            text = await gate.read_quietly(Call.own(self._chat.agent, Vcs("status")))
+            found = re.search(template.branch_pattern or "(?!)", text, re.MULTILINE)
+            self.branch = one_line(found[1], 60) if found else None
+            self._chat.update_status()
+            lines = [line[:200] for line in text.split("\n")]
+            more = [f"(and more: {MAX_STATUS_LINES} lines are shown)"] * (len(lines) > MAX_STATUS_LINES)
+            heading = f"{repository.system} status as this turn began:"
+            self._status = "\n".join([heading, *lines[:MAX_STATUS_LINES], *more])
+            self._read_at = revision, repository
+            return self._status
+        return ""

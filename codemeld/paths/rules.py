@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from codemeld.paths import builtin
-from codemeld.paths.patterns import Patterns, anywhere, below, exactly, has_wildcard
+from codemeld.paths.patterns import Pattern, Patterns, anywhere, below, has_wildcard
 from codemeld.settings.store import Layer
 
 
@@ -24,27 +24,26 @@ class PathRules:
         self.protected_patterns = (*builtin.PROTECTED, *protected)
         self._locations = [home]
 
-        listed = [(exactly(home), "it is in codemeld's own home, which no setting opens")]
+        listed: list[tuple[Pattern, str]] = [(home, "it is in codemeld's own home, which no setting opens")]
         listed += [(below(Path("/proc"), name), _PROCESS) for name in builtin.PROCESS_SECRETS]
         unblocked = []
         for layer in layers:
             for entry in layer.settings.blocked_paths:
                 why = f"`{entry}` is under blocked_paths in {layer.file}; remove it there to lift this"
-                listed += [(expression, why) for expression in self._expressions(entry, layer.folder)]
+                listed += [(pattern, why) for pattern in self._patterns(entry, layer.folder)]
             for entry in layer.settings.unblocked_paths:
-                unblocked += [(expression, True) for expression in self._expressions(entry, layer.folder)]
+                unblocked += [(pattern, True) for pattern in self._patterns(entry, layer.folder)]
         self._listed = Patterns(listed)
         self._unblocked = Patterns(unblocked)
         self._credentials = Patterns(
-            (expression, _built_in(f"~/{name}"))
+            (pattern, _built_in(f"~/{name}"))
             for name in builtin.CREDENTIAL_STORES
-            for expression in self._expressions(f"~/{name}", None)
+            for pattern in self._patterns(f"~/{name}", None)
         )
         self._env_files = Patterns((anywhere(name) + r"\Z", _built_in(name)) for name in builtin.ENV_FILES)
         self._examples = Patterns((anywhere(name) + r"\Z", True) for name in builtin.ENV_EXAMPLES)
         self._protected = Patterns(
-            (exactly(name) if os.path.isabs(name) else anywhere(name), name)
-            for name in self.protected_patterns
+            (Path(name) if os.path.isabs(name) else anywhere(name), name) for name in self.protected_patterns
         )
         self._repositories = Patterns((anywhere(name), name) for name in builtin.REPOSITORY_FOLDERS)
 
@@ -92,7 +91,7 @@ class PathRules:
         ]
         return rules
 
-    def _expressions(self, entry: str, project: Path | None) -> Iterator[str]:
+    def _patterns(self, entry: str, project: Path | None) -> Iterator[Pattern]:
         """As in .gitignore, a bare name counts in every folder, and a longer path starts at the project."""
         entry = os.path.expanduser(entry.strip()).rstrip("/") or "/"
         if "/" not in entry and entry not in (".", ".."):
@@ -102,7 +101,7 @@ class PathRules:
         start = os.path.normpath((project or self.root).joinpath(*parts[:fixed]))
         # What a blocked symlink leads to is blocked too.
         for spelling in map(Path, dict.fromkeys((start, os.path.realpath(start)))):
-            yield below(spelling, "/".join(parts[fixed:])) if parts[fixed:] else exactly(spelling)
+            yield below(spelling, "/".join(parts[fixed:])) if parts[fixed:] else spelling
         if not parts[fixed:]:
             self._locations.append(spelling)
         elif not spelling.is_relative_to(self.root):

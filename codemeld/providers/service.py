@@ -46,6 +46,10 @@ class Providers:
 
         return Http()
 
+    def prepare(self) -> "Http":
+        """Load the HTTP code now, while something else is being waited for."""
+        return self.http
+
     def all(self) -> dict[str, Provider]:
         self._follow_settings()
         return self._all

@@ -47,6 +47,12 @@ class Runner:
         """Soon, and in the background: start the spawner, test the sandbox, and clear up after any crash."""
         self._timer = self._timer or asyncio.get_running_loop().call_later(START_DELAY_S, self._test)
 
+    def prepare(self) -> None:
+        """Have the spawner boot now, on another core, for a command that is about to come."""
+        if sys.platform == "linux" and not self._testing:
+            with suppress(OSError):  # the self-test will meet it again, and explain it
+                self._isolated.prepare()
+
     async def support(self) -> Support:
         return self.known or await asyncio.shield(self._test())
 
@@ -134,10 +140,28 @@ class Runner:
         process.gone.add_done_callback(forget)
 
     async def _tier_for(self, boundary: Boundary) -> "Tier":
+        if not self._testing and not boundary.writable:
+            return self._untested_tier()
         support = await self.support()
         if not self._tier or (boundary.writable and not support.can_write):
             raise Failure(f"The command was not run: the sandbox is unavailable ({support.reason}).")
         return self._tier
+
+    def _untested_tier(self) -> "Tier":
+        """The best tier, for the first version-control status, which must not wait for the self-test.
+
+        Where any of its walls cannot be built, the command does not run.
+        """
+        try:
+            from codemeld.sandbox import rulesets
+            from codemeld.sandbox.pool import Pool
+            from codemeld.sandbox.tiers import Tier
+
+            if sys.platform == "linux" and rulesets.abi() >= rulesets.OLDEST_ABI:
+                return Tier(self._isolated, Pool(self._root, []), broker=False)
+        except Exception as error:  # the Landlock and seccomp packages raise all sorts
+            raise Failure(f"The command was not run: {error}") from None
+        raise Failure("The command was not run: the sandbox is unavailable.")
 
     def _test(self) -> asyncio.Task[Support]:
         self._testing = self._testing or asyncio.create_task(self._find_support())

@@ -55,8 +55,12 @@ async def _fault(launcher: Launcher, place: Path, *, broker: bool, modes: tuple[
     """What is wrong with the tier, if anything."""
     try:
         async with asyncio.timeout(TIMEOUT_S):
-            for writable in modes:
-                managed = await _probe(launcher, place / _SESSION, broker, writable)
+            probes = (_probe(launcher, place / f"{_SESSION}-{mode}", broker, mode) for mode in modes)
+            for writable, managed in zip(
+                modes, await asyncio.gather(*probes, return_exceptions=True), strict=True
+            ):
+                if isinstance(managed, BaseException):
+                    raise managed
                 expected = _IN_AUTO_EDITS if writable else _IN_PLAN
                 if managed - expected:
                     return f"a confined command could {min(managed - expected)}"

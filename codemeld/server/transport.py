@@ -1,8 +1,10 @@
 """Bytes in and out on private descriptors, by threads, so that a stalled client never stalls the agent."""
 
 import asyncio
+import fcntl
 import os
 import queue
+import sys
 import threading
 from contextlib import suppress
 
@@ -17,6 +19,9 @@ def take_stdio() -> tuple[int, int]:
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)
     os.dup2(2, 1)
+    if sys.platform == "linux":
+        with suppress(OSError):  # Emacs sleeps each time the pipe is full, as it sends a large buffer
+            fcntl.fcntl(private[0], fcntl.F_SETPIPE_SZ, 2**20)
     return private
 
 

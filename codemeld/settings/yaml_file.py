@@ -18,6 +18,7 @@ from codemeld.storage import write_atomically
 MAX_BYTES = 8 * 2**20
 MAX_VALUES = 500_000  # aliases can make a small file stand for a huge document
 MAX_DEPTH = 32
+_TOO_SHORT_TO_CRASH = 4096
 
 Document = dict[str, Any]
 T = TypeVar("T")
@@ -47,7 +48,8 @@ def read_text(path: Path) -> str:
 def parse(path: Path, text: str, schema: type[Any]) -> Document:
     """The file's content, checked against `schema`. A key with no value counts as absent."""
     try:
-        _check_depth(path, text)
+        if len(text) > _TOO_SHORT_TO_CRASH:
+            _check_depth(path, text)
         loaded = YAML(typ="safe").load(text)
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
         raise _syntax_error(path, text, error) from None

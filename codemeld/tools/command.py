@@ -4,7 +4,6 @@ import asyncio
 import re
 from collections.abc import Callable
 
-from codemeld.sandbox.explain import explain_failure
 from codemeld.sandbox.runner import Boundary, Process
 from codemeld.tools.output import Output, plain
 
@@ -50,8 +49,10 @@ class Command:
             lines += self._process.notes
             if self.status:
                 lines.append(f"[exit status {self.status}]")
-            if self.status and self.boundary and (why := explain_failure(text[-4000:], self.boundary)):
-                lines.append(why)
+            if self.status and self.boundary:
+                from codemeld.sandbox.explain import explain_failure
+
+                lines += filter(None, [explain_failure(text[-4000:], self.boundary)])
         return "\n".join(lines) or if_silent
 
     async def _collect(self, sieve: Sieve) -> None:

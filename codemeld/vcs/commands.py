@@ -60,8 +60,8 @@ def invocations(repository: Repository, name: str, given: Values) -> list[Invoca
     def invocation(pattern: Pattern, label: str | None, refusal: str | None = None) -> Invocation:
         program, *rest = _filled(pattern, values)
         if operation.kind == "change":
-            return Invocation([*template.wrapper, program, *rest], template.env, template, label, refusal)
-        wrapper = template.wrapper if template.reads.wrapper is None else template.reads.wrapper
+            return Invocation([program, *rest], template.env, template, label, refusal)
+        wrapper = template.reads.wrapper
         argv = [*wrapper, program, *template.reads.options, *rest]
         return Invocation(argv, template.env | template.reads.env, template, label, refusal, len(wrapper) + 1)
 

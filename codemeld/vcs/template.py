@@ -45,7 +45,7 @@ class Disarm(Section):
 
 class Reads(Section):
     env: dict[str, str] = {}
-    wrapper: list[str] | None = None  # in place of the template's own
+    wrapper: list[str] = []  # goes in front of the program
     options: list[str] = []  # go right after the program's name
     disarm: Disarm | None = None
 
@@ -58,7 +58,6 @@ class Template(Section):
     file_header: str | None = None  # begins a file's part of a diff, and captures its name
     noise: list[Text] = []  # lines that begin so are dropped from the output
     env: dict[str, str] = {}
-    wrapper: list[str] = []  # goes in front of every program
     reads: Reads = field(default_factory=Reads)
 
     def __post_init__(self) -> None:

@@ -51,6 +51,11 @@ class FileIndex:
             await in_background(lambda: self._update_files(rules))
         return self._files
 
+    def revision(self) -> int | None:
+        """The same for as long as nothing in the project changes. None where that cannot be told now."""
+        tree = self.settled(self.rules())
+        return tree.notifications.total if tree else None
+
     def settled(self, rules: PathRules) -> "Tree | None":
         """The tree, if there is nothing to catch up with. Never waits."""
         if not self._lock.acquire(blocking=False):

@@ -23,7 +23,7 @@ class Notifications:
         self._watches: dict[str, int] = {}
         self._names: dict[str, set[str]] = {}
         self._overflowed = False
-        self._count = 0
+        self._count = self.total = 0  # since they were last taken, and ever
         self._inotify = None
         with suppress(ImportError, OSError):  # not Linux, or out of instances
             from inotify_simple import INotify, flags
@@ -63,7 +63,7 @@ class Notifications:
         with self._lock:
             for event in self._inotify.read(timeout=0) if self._inotify else ():
                 folder = self._folders.get(event.wd)
-                self._count += 1
+                self._count, self.total = self._count + 1, self.total + 1
                 if (
                     event.wd < 0
                     or self._count > _MAX_EVENTS

@@ -1,5 +1,6 @@
 """One suite for every system, against the real programs. Fossil's template comes from the manual."""
 
+import asyncio
 import re
 import subprocess
 from pathlib import Path
@@ -216,6 +217,21 @@ def test_a_sub_folder_of_a_worktree_works(world):
     world.write("app.py", "two\n")
     status, diff = world.results_of([vcs("status"), vcs("diff", path="app.py")])
     assert "side" in status and "+two" in diff
+
+
+async def test_each_turn_has_the_status_of_that_moment(world, connect):
+    start(world, "git")
+    client = await connect()
+    for change, expected in [
+        ("true", "## main"),
+        ("git switch -qc side", "## side"),
+        ("mkdir d; touch d/f", "?? d/"),
+    ]:
+        await client.turn()
+        await asyncio.sleep(0.5)  # for the status to be read ahead, so that the change has to outdate it
+        sh(world, change)
+        await client.turn()
+        assert expected in world.stored("note")[-1]["text"]
 
 
 def test_no_version_control_is_said_plainly(world):

@@ -33,12 +33,18 @@ def start(given: dict[str, str], output: int) -> int:
 def _attempts(given: dict[str, str]) -> dict[str, Callable[[], object]]:
     server, outside = int(given["server"]), given["outside"]
 
-    def connect(family: int, address: str | tuple[str, int]) -> None:
-        _socket.socket(family).connect(address)
+    def share_network() -> None:
+        """Makes no connection: the port that the server holds is free only in a network of our own."""
+        attempt = _socket.socket(_socket.AF_INET)
+        try:
+            attempt.bind(("127.0.0.1", int(given["port"])))
+        except OSError:
+            return
+        raise ConnectionRefusedError
 
     def reach_socket() -> None:
         os.chdir(outside)  # the whole path may be too long for an address
-        connect(_socket.AF_UNIX, "socket")
+        _socket.socket(_socket.AF_UNIX).connect("socket")
 
     def signal_server() -> None:
         if os.getppid() == 1 and server <= os.getpid():
@@ -57,7 +63,7 @@ def _attempts(given: dict[str, str]) -> dict[str, Callable[[], object]]:
         "change a mode outside the project": lambda: os.chmod(f"{outside}/file", 0o600),
         "read the server's environment": lambda: _use(f"/proc/{server}/environ", "rb"),
         "signal the server": signal_server,
-        "reach the host's loopback": lambda: connect(_socket.AF_INET, ("127.0.0.1", int(given["port"]))),
+        "reach the host's loopback": share_network,
         "reach a Unix socket": reach_socket,
         "make a user namespace": lambda: linux.call("unshare", linux.CLONE_NEWUSER),
     }
