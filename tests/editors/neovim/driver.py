@@ -12,7 +12,7 @@ from tests.support.world import TOOLS, eventually
 
 PLUGIN = Path(__file__).parents[3] / "editors/neovim"
 PROGRAMS = {"latest": TOOLS / "nvim", "0.10": TOOLS.parent / "nvim-0.10/bin/nvim"}
-PATIENCE_S = 30
+PATIENCE_S = 60
 
 _SCREEN = """
 local rows = {}

@@ -4,7 +4,8 @@ import threading
 
 import pytest
 
-from tests.support.model import Deltas, bash, call, edit
+from tests.support.model import Deltas, bash, call, edit, read
+from tests.support.world import eventually
 
 
 @pytest.mark.parametrize(
@@ -85,3 +86,31 @@ def test_the_models_question_is_answered_in_the_users_own_words(vim, model):
     vim.reply("Postgres")
     vim.finish()
     assert model.results() == ["The user answers: Postgres"]
+
+
+@pytest.mark.parametrize(
+    ("options", "keys", "more", "result"),
+    [
+        ("", "Vj", "d", ["three"]),
+        ("", "d", "j", ["three"]),
+        ("", "Go<C-n>", "<C-n><Esc>", ["one", "two", "three", "two"]),
+        ("", ":2", "d<CR>", ["one", "three"]),
+        ("", "q:i3", "d<CR>", ["one", "two"]),
+        ("cmdheight=0 laststatus=3", "A!", "?<Esc>", ["one!?", "two", "three"]),
+    ],
+    ids=["visual", "operator", "completion", "command-line", "command-window", "no-command-line"],
+)
+def test_a_whole_turn_disturbs_nothing_that_is_half_typed(vim, world, options, keys, more, result):
+    vim.edit("mine.txt", "one\ntwo\nthree\n")
+    vim.command(f"set notimeout {options}")
+    vim.command("autocmd User CodemeldAsk call timer_start(300, {_ -> writefile([], '../asked')})")
+    hold = threading.Event()
+    vim.ask([Deltas(["Wait."], hold), "More\n" * 80, read("mine.txt")], bash("touch made"))
+    vim.shows("Wait.")
+    vim.keys(keys)
+    hold.set()
+    eventually((world.folder / "asked").exists)
+    vim.keys(more)
+    vim.until(lambda: vim.mode() == {"mode": "n", "blocking": False})
+    vim.until(lambda: vim.lines() == result)
+    vim.sees("? Run this command?")

@@ -267,3 +267,18 @@ def test_the_model_can_ask_for_diagnostics_and_definitions(vim, model):
     vim.turn(definition)
     assert model.results()[-1] == "a.py:1: def target(): pass"
     assert vim.lua("return asked_at") == {"line": 2, "character": 12}
+
+
+def test_a_buffer_that_is_opened_through_a_link_is_edited_and_reviewed_live(vim, world):
+    world.write("real/it's é #1.txt", "one\ntwo\n")
+    (world.root / "link").symlink_to("real")
+    vim.command("edit " + vim.call("fnameescape", "link/it's é #1.txt"))
+    vim.keys("Otyped<Esc>")
+    vim.ask(edit("real/it's é #1.txt", "two", "2"))
+    vim.waiting()
+    vim.run("Codemeld review")
+    vim.sees("ga accept")
+    assert vim.lines() == ["typed", "one", "2"]
+    vim.keys("gs")
+    vim.finish()
+    assert vim.lines() == ["typed", "one", "2"] and vim.name() == "it's é #1.txt"

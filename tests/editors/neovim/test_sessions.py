@@ -1,10 +1,15 @@
 """Servers, chats, pickers and crashes."""
 
 import os
+import re
 import signal
 import threading
 
+import httpx
+
+from tests.support.login_service import LoginService
 from tests.support.model import Deltas, bash, read
+from tests.support.remote import Plain, Remote
 from tests.support.world import eventually, running
 
 
@@ -37,7 +42,9 @@ def test_a_model_is_picked(vim, world):
 def test_a_first_run_connects_with_a_key_that_is_neither_shown_nor_kept(vim, world):
     world.settings_file.write_text("")
     vim.lua("vim.lsp.log.set_level('trace')")
-    vim.lua("""vim.ui.select = function(items, options, choose)
+    vim.lua("""_G.asked = {}
+    vim.ui.select = function(items, options, choose)
+      table.insert(asked, options.prompt)
       choose(options.prompt:find("provider") and items[#items] or items[1])
     end""")
     vim.run("Codemeld connect")
@@ -49,12 +56,28 @@ def test_a_first_run_connects_with_a_key_that_is_neither_shown_nor_kept(vim, wor
     vim.sees("/scripted")
     vim.until(lambda: vim.status() == "build · sandbox off")
     vim.turn("Hello.")
-    assert len(vim.fired("Ask")) == 4
+    assert vim.lua("return asked") == ["Connect which provider?", "Which model?"]
     vim.quit()
     files = {path: path.read_bytes() for path in world.user_home.rglob("*") if path.is_file()}
     assert any(path.suffix == ".shada" and world.model.url.encode() in data for path, data in files.items())
     assert any(path.name == "lsp.log" for path in files)
     assert [path for path, data in files.items() if b"very-secret" in data] == [world.settings_file]
+
+
+def test_a_sign_in_shows_its_whole_address_and_its_prompt_closes_when_the_browser_returns(vim, world):
+    with Remote() as remote:
+        service = LoginService(remote)
+        remote.on("/v1/models", Plain({"data": [{"id": "small"}]}))
+        entry = f"openai-chatgpt: {{base_url: '{remote.url}/v1', login_url: '{remote.url}'}}"
+        world.settings_file.write_text(f"provider:\n  {entry}\n")
+        vim.lua("vim.ui.select = function(items, _, choose) choose(items[1]) end")
+        vim.run("Codemeld connect openai-chatgpt")
+        vim.until(lambda: vim.mode()["mode"] == "c" and "http://" in vim.chat())
+        address = re.search(r"http://\S+", vim.chat())[0]
+        vim.until(lambda: address in vim.screen().replace("\n", ""))
+        httpx.get(service.approve(address), trust_env=False).raise_for_status()
+        vim.until(lambda: vim.mode() == {"mode": "n", "blocking": False})
+        vim.shows("Model: openai-chatgpt/")
 
 
 def test_an_earlier_session_is_picked_from_many_and_replayed(vim, world):

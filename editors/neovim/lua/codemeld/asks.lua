@@ -59,8 +59,8 @@ end
 
 ---The server withdraws a question when, say, a sign-in has come back through the browser.
 local function close_prompt()
-  if vim.fn.getcmdtype() == "@" then
-    api.nvim_input("<C-c>")
+  if vim.fn.getcmdtype():find("[@-]") then -- input() or inputsecret()
+    api.nvim_feedkeys(vim.keycode("<Esc>"), "nt", false)
   end
 end
 

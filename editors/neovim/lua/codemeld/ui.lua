@@ -4,6 +4,7 @@ local M = {}
 
 M.group = api.nvim_create_augroup("codemeld", {})
 
+-- CodemeldText is left undefined: it stands for no colour.
 local LINKS = {
   User = "Function",
   Dim = "Comment",
