@@ -89,9 +89,7 @@ class Call:
         self.chat.refresh_settings()
         self.mode, self.masker, self.began = self.chat.mode, self.project.masker(), True
         path = getattr(self._tool, "path", None)
-        path = (
-            os.path.normpath(self.project.root / os.path.expanduser(path)) if isinstance(path, str) else None
-        )
+        path = os.path.normpath(self.path(path)) if path and "\0" not in path else None
         self.emit(events.ToolStarted(self.id, one_line(self.name), self.title, self.kind, path))
 
     def end(self, result: Result) -> None:

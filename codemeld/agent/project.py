@@ -33,7 +33,7 @@ class Project:
         self.providers = Providers(self.settings)
         self.sessions = Catalog(self.home, self.root)
         self._services: dict[type, Service] = {}
-        self._run_by_repositories: list[str] = []
+        self._run_by_repositories = run_by_repositories(self.root)
         self._rules: tuple[object, PathRules] | None = None
         self._masker: tuple[frozenset[str], Masker] | None = None
 

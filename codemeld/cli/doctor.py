@@ -113,7 +113,7 @@ def _version_control(store: SettingsStore) -> Finding:
         name: shutil.which(program) is not None
         for name, template in library.templates.items()
         for operation in list(template.operations.values())[:1]
-        if isinstance(program := (template.wrapper or operation.steps[0].run)[0], str)
+        if isinstance(program := operation.steps[0].run[0], str)
     }
     installed = sorted(name for name, found in programs.items() if found)
     repository, problems = library.repository(), list(library.problems)

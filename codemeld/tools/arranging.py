@@ -1,6 +1,7 @@
 """Making, moving and deleting files and folders."""
 
 import asyncio
+import errno
 import os
 import shutil
 from itertools import islice
@@ -9,6 +10,7 @@ from pathlib import Path
 from codemeld.errors import Failure
 from codemeld.permissions.effects import Delete, Effect, OnPath, Write
 from codemeld.protocol.display import counted
+from codemeld.storage import pinned
 from codemeld.tools.base import Context, Result, Tool
 
 MAX_ENTRIES = 20_000  # each is judged, and kept for undo
@@ -29,7 +31,8 @@ class MakeDir(Tool):
         return [Write.at(context.path(self.path))]
 
     async def run(self, context: Context) -> Result:
-        context.target.mkdir(parents=True, exist_ok=True)
+        with pinned(context.target, make_folders=True) as folder:
+            Path(folder).mkdir(exist_ok=True)
         return Result(f"{self.path} exists now.")
 
 
@@ -58,8 +61,7 @@ class Move(Tool):
             )
         if destination.is_relative_to(source):
             raise Failure("A folder cannot be moved into itself.")
-        destination.parent.mkdir(parents=True, exist_ok=True)
-        await asyncio.to_thread(shutil.move, source, destination)
+        await asyncio.to_thread(_move, source, destination)
         return Result(f"Moved {self.source} to {self.destination}.")
 
 
@@ -80,11 +82,23 @@ class DeletePath(Tool):
 
     async def run(self, context: Context) -> Result:
         await _check_removable(context.target, context)
-        if _is_folder(context.target):
-            await asyncio.to_thread(shutil.rmtree, context.target)
-        else:
-            context.target.unlink()
+        await asyncio.to_thread(_delete, context.target)
         return Result(f"Deleted {self.path}.", counted(len(context.effects), "item"))
+
+
+def _move(source: Path, destination: Path) -> None:
+    with pinned(source) as old, pinned(destination, make_folders=True) as new:
+        try:
+            os.rename(old, new)
+        except OSError as error:
+            if error.errno != errno.EXDEV:
+                raise
+            shutil.move(old, new)
+
+
+def _delete(path: Path) -> None:
+    with pinned(path) as place:
+        (shutil.rmtree if _is_folder(Path(place)) else os.unlink)(place)
 
 
 def _is_folder(path: Path) -> bool:

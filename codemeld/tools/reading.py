@@ -3,22 +3,23 @@
 import asyncio
 import os
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from codemeld.errors import Failure
 from codemeld.permissions.effects import Effect, Read
+from codemeld.permissions.masking import KEY_MASK
 from codemeld.protocol.display import counted
 from codemeld.tools.base import Context, Result, Tool
 from codemeld.workspace import excerpts
-from codemeld.workspace.workspace import TooLarge, digest, read_start
+from codemeld.workspace.workspace import TooLarge, digest, read_bytes, read_start, to_bytes, to_text
 
 if TYPE_CHECKING:
     from codemeld.workspace.search import Match
 
 MAX_LISTED = 500
 MAX_MATCH_CHARACTERS = 300
+KEY_BYTES = 16_384  # more than any private key
 
 
 class Looking(Tool):
@@ -140,30 +141,36 @@ class Grep(Looking):
         if not (context.target.is_dir() or context.target.is_file()):
             raise Failure(f"{self.path} is not a folder or a regular file.")
         matches = await find_text(context.workspace, context.target, self.pattern, self.glob)
-        matches[:MAX_LISTED] = await _without_keys(matches[:MAX_LISTED], context)
-        lines = (
-            f"{context.workspace.name(path)}:{line}:"
-            + excerpts.clipped(context.masker.mask(text), MAX_MATCH_CHARACTERS)
-            for path, line, text in matches
+        lines = [line for match in matches[:MAX_LISTED] if (line := _confirmed(match, context))]
+        total = len(lines) + len(matches[MAX_LISTED:])
+        summary = counted(total, "match") + (" or more" if len(matches) >= MAX_MATCHES else "")
+        return Result(_listing(lines, total, context) or "No matches.", summary)
+
+
+def _confirmed(match: "Match", context: Context) -> str | None:
+    """The line as our own reading of its file has it, masked amid its neighbours.
+
+    A line of a private key can be told only from those around it, and ripgrep follows a swapped-in symlink.
+    """
+    before = min(match.offset, KEY_BYTES) if context.masker.may_be_of_a_key(match.text) else 0
+    start, size = match.offset - before, before + (KEY_BYTES if before else 8 * MAX_MATCH_CHARACTERS)
+    try:
+        around = (
+            match.unsaved[start : start + size]
+            if match.unsaved
+            else read_bytes(Path(match.path), size, start)
         )
-        summary = counted(len(matches), "match") + (" or more" if len(matches) >= MAX_MATCHES else "")
-        return Result(_listing(lines, len(matches), context) or "No matches.", summary)
-
-
-async def _without_keys(matches: "list[Match]", context: Context) -> "list[Match]":
-    """A line of a private key can be told only from the lines around it."""
-    masked: dict[str, list[str]] = {}
-    for path in {match.path for match in matches if context.masker.may_be_of_a_key(match.text)}:
-        with suppress(TooLarge):
-            content = await context.workspace.read(Path(path))
-            if content and "PRIVATE KEY" in content.text:
-                masked[path] = context.masker.mask(content.text).split("\n")
-    return [
-        match._replace(text="".join(masked[match.path][match.line - 1 : match.line]))
-        if match.path in masked
-        else match
-        for match in matches
-    ]
+    except OSError:
+        return None
+    line = around.count(b"\n", 0, before + 3 * bool(before))  # ripgrep does not count a BOM's bytes
+    if to_bytes(match.text[:MAX_MATCH_CHARACTERS]) not in around[before:]:
+        return None
+    shown = context.masker.mask(match.text)
+    if before and KEY_MASK in (masked := context.masker.mask(to_text(around)).split("\n")[line]):
+        shown = masked.removesuffix("\r")
+    return (
+        f"{context.workspace.name(match.path)}:{match.line}:{excerpts.clipped(shown, MAX_MATCH_CHARACTERS)}"
+    )
 
 
 def _entry(entry: os.DirEntry[str]) -> str:
@@ -177,10 +184,10 @@ def _listing(lines: Iterable[str], total: int, context: Context) -> str:
     room = context.output_limit
     for line in lines:
         if len(shown) == MAX_LISTED or (room := room - len(line) - 1) < 0:
-            shown.append(f"[{total - len(shown):,} more left out. Narrow the search.]")
             break
         shown.append(line.replace("\n", "\\n"))
-    return "\n".join(shown)
+    more = [f"[{total - len(shown):,} more left out. Narrow the search.]"] * (total > len(shown))
+    return "\n".join(shown + more)
 
 
 def _missing(path: Path, context: Context) -> str:

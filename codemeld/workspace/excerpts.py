@@ -4,9 +4,9 @@ import base64
 import re
 
 from codemeld.errors import Failure
-from codemeld.protocol.values import Image, Position
+from codemeld.protocol.values import Image
 from codemeld.workspace.edits import BOM
-from codemeld.workspace.positions import offset
+from codemeld.workspace.positions import lines_at
 from codemeld.workspace.workspace import Content, to_bytes
 
 DEFAULT_LINES = 2000
@@ -32,13 +32,10 @@ def numbered(text: str, first: int | None, count: int | None, room: int) -> tupl
     if first > total:
         raise Failure(f"offset {first} is past the end: the file has {total:,} lines.")
     last = min(total, first - 1 + (count if count and count > 0 else DEFAULT_LINES))
-    start, lines = offset(text, Position(first - 1, 0), "utf-32"), []
-    for number in range(first, last + 1):
-        end = text.find("\n", start)
-        end = len(text) if end < 0 else end
-        line = clipped(text[start:end].removesuffix("\r"), MAX_LINE_CHARACTERS)
-        lines.append(f"{number}\t{line}")
-        start, room = end + 1, room - len(lines[-1]) - 1
+    lines = []
+    for number, line in enumerate(lines_at(text, range(first, last + 1)), first):
+        lines.append(f"{number}\t{clipped(line, MAX_LINE_CHARACTERS)}")
+        room -= len(lines[-1]) + 1
         if room < 0:
             break
     shown = len(lines)

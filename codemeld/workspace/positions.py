@@ -1,6 +1,6 @@
 """Between offsets in a text and LSP positions. Only a line feed ends a line, as in the editors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from os.path import commonprefix
 
 from codemeld.protocol.values import Position, Range
@@ -18,19 +18,20 @@ def units(text: str, encoding: str) -> int:
 
 def offset(text: str, position: Position, encoding: str) -> int:
     """A position past the end of its line, or of the text, means that end."""
-    start, lines_left = 0, position.line
-    while start + _BLOCK < len(text) and (skipped := text.count("\n", start, start + _BLOCK)) < lines_left:
-        start, lines_left = start + _BLOCK, lines_left - skipped
-    for _ in range(lines_left):
-        start = text.find("\n", start) + 1
-        if not start:
-            return len(text)
-    end = text.find("\n", start)
-    line = text[start:] if end < 0 else text[start:end].removesuffix("\r")
+    start = _skip_lines(text, 0, position.line)
+    line = _line(text, start)
     codec, size = _CODECS[encoding]
     return start + len(
         line.encode(codec, "replace")[: max(0, position.character) * size].decode(codec, "ignore")
     )
+
+
+def lines_at(text: str, numbers: Iterable[int]) -> Iterator[str]:
+    """The lines with these rising numbers, from one, found without splitting the text."""
+    start, at = 0, 1
+    for number in numbers:
+        start, at = _skip_lines(text, start, number - at), number
+        yield _line(text, start)
 
 
 def text_edits(before: str, after: str, encoding: str) -> Iterator[tuple[Range, str]]:
@@ -47,3 +48,18 @@ def text_edits(before: str, after: str, encoding: str) -> Iterator[tuple[Range, 
 
 def _position(text: str, first_line: int, encoding: str) -> Position:
     return Position(first_line + text.count("\n"), units(text.rpartition("\n")[2], encoding))
+
+
+def _skip_lines(text: str, start: int, count: int) -> int:
+    while count > 100 and start < len(text) and (found := text.count("\n", start, start + _BLOCK)) < count:
+        start, count = start + _BLOCK, count - found
+    for _ in range(count):
+        start = text.find("\n", start) + 1
+        if not start:
+            return len(text)
+    return start
+
+
+def _line(text: str, start: int) -> str:
+    end = text.find("\n", start)
+    return text[start:] if end < 0 else text[start:end].removesuffix("\r")

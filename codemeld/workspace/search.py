@@ -21,19 +21,22 @@ TIMEOUT_S = 30
 _COMMON = ("--no-config", "--hidden", "--no-require-git", "--no-messages", "--null")
 _MATCHING = (
     "--line-number",
+    "--byte-offset",
     "--with-filename",
     "--no-heading",
     "--crlf",
     "--max-columns=8192",
     "--max-columns-preview",
 )
-_MATCH = re.compile(rb"([^\0]*)\0(\d+):([^\n]*)\n")
+_MATCH = re.compile(rb"([^\0]*)\0(\d+):(\d+):([^\n]*)\n")
 
 
 class Match(NamedTuple):
     path: str
     line: int
     text: str
+    offset: int  # of the line, in bytes
+    unsaved: bytes = b""  # the buffer that it was found in
 
 
 def ripgrep() -> str:
@@ -107,7 +110,9 @@ async def _matches(pattern: str, *arguments: str, stdin: bytes | None = None) ->
                 # A remark on a binary file has no NUL, so it lands in front of the next path.
                 path = found[1].rpartition(b")\n/")
                 name = os.fsdecode(b"/" + path[2] if b"binary file" in path[0] else found[1])
-                yield Match(name, int(found[2]), to_text(found[3]).removesuffix("\r"))
+                yield Match(
+                    name, int(found[2]), to_text(found[4]).removesuffix("\r"), int(found[3]), stdin or b""
+                )
                 at = found.end()
             rest = rest[at:]
 

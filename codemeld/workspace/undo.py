@@ -10,7 +10,7 @@ from pathlib import Path
 
 from codemeld.errors import Failure
 from codemeld.protocol.values import FileChange, Version
-from codemeld.storage import write_atomically
+from codemeld.storage import write_resolved
 from codemeld.workspace import hunks
 from codemeld.workspace.checkpoints import Checkpoints
 from codemeld.workspace.edits import as_shown
@@ -182,14 +182,14 @@ class Undo:
             if now.digest != wanted.digest:
                 await self._write_through_editor(path, to_text(data), step.edited, permissions)
         else:
-            write_atomically(path, data, permissions)
+            write_resolved(path, data, permissions)
 
     async def _write_through_editor(self, path: Path, text: str, over: Content, permissions: int) -> None:
         style = Style.of(text)
         if over.unsaved:
             await self._workspace.write(path, Style.of(over.text).convert(text, style), over)
         elif style != Style.of(over.text) or as_shown(text) == as_shown(over.text):
-            write_atomically(path, to_bytes(text), permissions)  # the editor would save it in the wrong style
+            write_resolved(path, to_bytes(text), permissions)  # the editor would save it in the wrong style
         else:
             await self._workspace.write(path, text, over)
 

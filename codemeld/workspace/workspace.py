@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from codemeld.errors import Failure
 from codemeld.paths.rules import PathRules
-from codemeld.storage import write_atomically
+from codemeld.storage import pinned, write_resolved
 from codemeld.workspace.editor import Buffer, Editor
 from codemeld.workspace.edits import BOM, as_shown
 
@@ -95,9 +95,7 @@ class Workspace:
             typed_since = now is not None and now.text != wanted
             if over.unsaved or (not typed_since and await self.editor.save(path)):
                 return
-        if over is None:
-            path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, to_bytes(text))
+        write_resolved(path, to_bytes(text))
 
     async def unsaved(self, folder: Path) -> dict[Path, Content]:
         """The buffers at or below `folder` that differ from their files."""
@@ -129,9 +127,18 @@ class Workspace:
 
 
 def read_start(path: Path, size: int | None) -> str:
-    """Never waits, and never follows a link that took the file's place after its path was judged."""
-    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb") as file:
-        return to_text(file.read(size) or b"")
+    return to_text(read_bytes(path, size))
+
+
+def read_bytes(path: Path, size: int | None, offset: int = 0) -> bytes:
+    """Never waits, and never follows a link that came into the path after it was judged."""
+    with (
+        pinned(path) as place,
+        open(os.open(place, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb") as file,
+    ):
+        if offset:
+            file.seek(offset)
+        return file.read(size) or b""
 
 
 def _as_in(buffer: Buffer, text: str) -> str:

@@ -1,6 +1,8 @@
 import os
 
-from tests.support.model import bash, call, read
+import pytest
+
+from tests.support.model import bash, call, edit, read, write
 
 PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
 
@@ -98,6 +100,37 @@ def test_blocked_paths_are_refused_by_any_spelling(world):
     assert all(result.startswith("Refused") for result in results[:-1])
     assert "unblocked_paths" in results[0]
     assert results[-1] == "No matches."
+
+
+@pytest.mark.parametrize("start", ["", "\ufeffa\n"])
+def test_a_line_of_a_private_key_is_masked_wherever_it_is_shown_alone(world, start):
+    body = "".join(f"{letter * 60}\n" for letter in "ABCDEFGH")
+    world.write("key", f"{start}-----BEGIN PRIVATE KEY-----\n{body}-----END PRIVATE KEY-----\nafter\n")
+    world.run(
+        [call("grep", pattern="E{9}|after"), read("key", offset=5, limit=2), edit("key", "E" * 50 + "?", "x")]
+    )
+    assert ":after" in world.model.results()[0] and all(
+        "[masked" in result for result in world.model.results()[:2]
+    )
+    assert "E" * 60 not in world.model.heard()
+
+
+def test_a_job_that_swaps_a_folder_for_a_link_borrows_none_of_our_rights(world):
+    (private := world.user_home / ".ssh").mkdir()
+    (private / "id").write_text("hidden\n")
+    world.write("sub/id", "decoy\n")
+    (world.root / "link").symlink_to(private)
+    swap = "import ctypes\nwhile True: ctypes.CDLL(None).renameat2(-100, b'sub', -100, b'link', 2)"
+    world.write("swap.py", swap)
+    rounds = [
+        [read("sub/id"), call("grep", pattern="d", path="sub"), write(f"sub/new{n}", "x")] for n in range(150)
+    ]
+    results = world.results_of(
+        bash("python swap.py", background=True), *([*calls, bash("true")] for calls in rounds)
+    )
+    assert any("decoy" in result for result in results) and any("Refused" in result for result in results)
+    assert not any("hidden" in result for result in results)
+    assert os.listdir(private) == ["id"]
 
 
 def test_a_name_that_is_not_utf8_breaks_nothing(world):
