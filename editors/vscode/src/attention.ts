@@ -17,7 +17,7 @@ export function redrawStatusBar(): void {
   if (!status) return item.hide();
   const count = waiting().length;
   const icon = count ? `$(bell-dot) ${count} waiting ·` : status.busy ? "$(loading~spin)" : "$(comment-discussion)";
-  item.text = `${icon} ${status.mode} · sandbox ${status.sandbox.replace(/ \(.*/s, "")}`;
+  item.text = `${icon} ${status.mode} · sandbox ${status.sandbox.replace(/(?<=^unavailable) .*/s, "")}`;
   item.tooltip = inert(`codemeld: ${status.model ?? "no model"}, sandbox ${status.sandbox}`);
   item.backgroundColor = count ? new vscode.ThemeColor("statusBarItem.warningBackground") : undefined;
   item.command = count ? "codemeld.answer" : "codemeld.open";
@@ -40,6 +40,7 @@ export function announce(view: ChatView, chat: Chat, event: Event): void {
 
 /** The user's own command led here, so it may take the focus. A picker has no room for a body. */
 async function present(view: ChatView, chat: Chat, ask: Ask): Promise<void> {
+  await view.focused;
   if (ask.kind === "review") await openInEditor(chat, ask);
   else if (ask.kind === "input" || (ask.kind === "pick" && !ask.body)) await choose(chat, ask);
   else await view.focus(chat, ask.id);

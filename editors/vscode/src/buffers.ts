@@ -8,7 +8,8 @@ interface ApplyEditParams {
   edit: { documentChanges: [{ textDocument: SaveParams; edits: { range: Range; newText: string }[] }] };
 }
 
-const fileWhenClean = new WeakMap<vscode.TextDocument, number | undefined>();
+/** When each unsaved document's file had last been written, as of the first keystroke. */
+const basedOn = new WeakMap<vscode.TextDocument, number | undefined>();
 
 export function toRange({ start, end }: vscode.Range): Range {
   return { start: { line: start.line, character: start.character }, end: { line: end.line, character: end.character } };
@@ -21,7 +22,8 @@ export function openDocument(uri: vscode.Uri | string): vscode.TextDocument | un
 export function shareBuffers(connection: MessageConnection): vscode.Disposable {
   function tell(method: string, document: vscode.TextDocument, contentChanges?: object[]): void {
     if (document.uri.scheme !== "file") return;
-    if (!document.isDirty || !fileWhenClean.has(document)) fileWhenClean.set(document, changeTime(document));
+    if (!document.isDirty) basedOn.delete(document);
+    else if (!basedOn.has(document)) basedOn.set(document, writeTime(document));
     const text = method === "didOpen" ? document.getText() : undefined;
     const textDocument = { uri: document.uri.toString(), version: document.version, saved: !document.isDirty, text };
     // A write fails only when the server has died, which is reported once, elsewhere.
@@ -56,8 +58,9 @@ async function applyEdit(params: ApplyEditParams): Promise<{ applied: boolean }>
 
 async function save({ uri, version }: SaveParams): Promise<Done> {
   const document = openDocument(uri);
-  // Over a file that has changed meanwhile, VS Code would ask which version to keep.
-  if (document?.version !== version || changeTime(document) !== fileWhenClean.get(document)) return {};
+  if (document?.version !== version) return {};
+  if (!document.isDirty) return { done: true };
+  if (writeTime(document) !== basedOn.get(document)) return {}; // VS Code would ask which version to keep
   if (isInFront(document)) {
     await vscode.commands.executeCommand("workbench.action.files.saveWithoutFormatting");
   } else {
@@ -80,6 +83,6 @@ function isInFront(document: vscode.TextDocument): boolean {
   return input instanceof vscode.TabInputText && input.uri.toString() === document.uri.toString();
 }
 
-function changeTime(document: vscode.TextDocument): number | undefined {
-  return statSync(document.uri.fsPath, { throwIfNoEntry: false })?.ctimeMs;
+function writeTime(document: vscode.TextDocument): number | undefined {
+  return statSync(document.uri.fsPath, { throwIfNoEntry: false })?.mtimeMs;
 }

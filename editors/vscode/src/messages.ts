@@ -21,7 +21,7 @@ export type ToView =
   | { type: "focus"; ask?: number };
 
 export type FromView =
-  | { type: "ready" | "start" | "cancel" }
+  | { type: "ready" | "focused" | "start" | "cancel" }
   | { type: "send" | "command" | "complete" | "copy"; text: string }
   | { type: "choose"; ask: number; choice?: string }
   | { type: "open"; ask: number; path?: string }

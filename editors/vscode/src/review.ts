@@ -1,4 +1,5 @@
 /** Per-hunk review in the diff editor. The right side is what you get: reject a hunk, and its old lines return. */
+import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import * as vscode from "vscode";
 import { align, compose, type Layout, same, type Slot } from "./alignment";
@@ -103,8 +104,7 @@ export class Review {
 
 async function layOut(review: FileReview, applied: boolean): Promise<File> {
   const document = openDocument(vscode.Uri.file(review.path));
-  const exists = applied ? !review.deleted : !review.created;
-  const text = document?.isDirty ? document.getText() : exists ? await readFile(review.path, "utf8") : "";
+  const text = document?.isDirty ? document.getText() : existsSync(review.path) ? await readFile(review.path, "utf8") : "";
   const shown = (lines: string[]) => lines.map((line) => line.replaceAll("\r", RETURN_SYMBOL));
   const lines = shown(linesOf(text.replace(/^\ufeff/, "")));
 

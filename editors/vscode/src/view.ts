@@ -12,10 +12,12 @@ import type { Attached } from "./selection";
 export const VIEW = "codemeld.chat";
 
 export class ChatView implements vscode.WebviewViewProvider {
+  /** A picker waits for this, or a page that is still loading would take the keys meant for it. */
+  focused: Promise<void> = Promise.resolve();
   private view?: vscode.WebviewView;
   private ready = false;
   private stale = false; // a replay reaches the page in one piece, once it is over
-  private focusWhenReady?: ToView;
+  private focusing?: { ask?: number; done(): void };
   private attached: Attached[] = [];
 
   constructor(private readonly files: vscode.Uri) {
@@ -37,6 +39,7 @@ export class ChatView implements vscode.WebviewViewProvider {
     view.onDidDispose(() => {
       this.view = undefined;
       this.ready = false;
+      this.focusing?.done();
     });
   }
 
@@ -53,9 +56,11 @@ export class ChatView implements vscode.WebviewViewProvider {
   /** Puts the cursor in the draft, or on that ask. */
   async focus(chat: Chat, ask?: number): Promise<void> {
     switchTo(chat);
-    await Promise.all([vscode.commands.executeCommand(`${VIEW}.focus`), chat.connect()]);
-    if (this.ready) this.post({ type: "focus", ask });
-    else this.focusWhenReady = { type: "focus", ask };
+    this.focusing?.done();
+    this.focused = new Promise((done) => (this.focusing = { ask, done }));
+    await vscode.commands.executeCommand(`${VIEW}.focus`);
+    this.post({ type: "focus", ask });
+    await chat.connect();
   }
 
   setAttached(change: (attached: Attached[]) => Attached[]): void {
@@ -111,8 +116,10 @@ export class ChatView implements vscode.WebviewViewProvider {
         this.ready = true;
         this.redraw();
         this.setAttached((attached) => attached);
-        if (this.focusWhenReady) this.post(this.focusWhenReady);
-        this.focusWhenReady = undefined;
+        return this.focusing && this.post({ type: "focus", ask: this.focusing.ask });
+      case "focused":
+        this.focusing?.done();
+        this.focusing = undefined;
         return;
       case "start":
         return current() ?? chatFor().connect();

@@ -4,7 +4,7 @@ import { linked, Markdown } from "./markdown";
 import { button, diffOf, element, folded, tell } from "./page";
 
 const MAX_BUTTONS = 12;
-const MAX_FILES_UNFOLDED = 5;
+const MAX_UNFOLDED = 50_000; // characters of diff, shared among the files
 
 export function card(ask: Ask): HTMLElement {
   const { id = 0, body, plan, diff, files = [] } = ask;
@@ -17,11 +17,11 @@ export function card(ask: Ask): HTMLElement {
       "div",
       "content",
       body && bodyOf(ask, body),
-      diff && unfolded(folded("", "What changed", () => diffOf(diff)), true),
+      diff && folded("", "What changed", () => diffOf(diff), true),
       plan && new Markdown().finish(plan).element,
       ...files.map(({ name, path, diff }) => {
         const heading = element("span", "", name, button("link", "Open", { type: "open", ask: id, path }));
-        return unfolded(folded("", heading, () => diffOf(diff)), files.length <= MAX_FILES_UNFOLDED);
+        return folded("", heading, () => diffOf(diff), diff.length * files.length <= MAX_UNFOLDED);
       }),
     ),
     element(
@@ -43,6 +43,12 @@ export function card(ask: Ask): HTMLElement {
   return made;
 }
 
+/** The editor shows the ask now, so its card makes room, and offers to submit what is there. */
+export function markOpened(opened: HTMLElement | undefined): void {
+  opened?.classList.add("opened");
+  opened?.querySelectorAll("details:has(.link)").forEach((file) => file.removeAttribute("open"));
+}
+
 function bodyOf({ kind, solicited }: Ask, body: string): HTMLElement {
   if (solicited) return /^@@ /m.test(body) ? diffOf(body) : element("pre", "", linked(body));
   return element(kind === "permission" ? "pre" : "p", "", body);
@@ -54,9 +60,4 @@ function choiceButton(ask: number, { id, label, key, detail }: Choice, type: "ch
   if (detail) made.append(element("small", "", detail));
   if (key) made.dataset.key = key;
   return made;
-}
-
-function unfolded(details: HTMLDetailsElement, open: boolean): HTMLElement {
-  details.open = open;
-  return details;
 }

@@ -1,7 +1,7 @@
 /** The chat view's page: tabs, the transcript, the todo list, asks, the draft and the status line. */
 import type { Event, Tab, ToView } from "../src/messages";
 import type { Status, Todo } from "../src/protocol";
-import { card } from "./cards";
+import { card, markOpened } from "./cards";
 import { Draft } from "./draft";
 import { button, element, tell } from "./page";
 import { Transcript } from "./transcript";
@@ -46,13 +46,14 @@ window.addEventListener("message", ({ data: message }: MessageEvent<ToView>) => 
         ...message.labels.map((label, index) => button("chip", `${label} ×`, { type: "detach", index }, "Remove")),
       );
     case "opened":
-      return cards.get(message.ask)?.classList.add("opened");
+      return markOpened(cards.get(message.ask));
     case "completions":
       return draft.complete(message.draft, message.found);
     case "unsent":
       return draft.box.setRangeText(message.text, 0, 0, "end");
     case "focus":
-      return (cards.get(message.ask) ?? draft.box).focus();
+      (cards.get(message.ask) ?? draft.box).focus();
+      return tell({ type: "focused" });
   }
 });
 tell({ type: "ready" });

@@ -27,17 +27,18 @@ export function button(className: string, label: string, message: FromView, hint
 }
 
 /** Its body is built when it is first unfolded. */
-export function folded(className: string, summary: Node | string, body: () => Node): HTMLDetailsElement {
+export function folded(className: string, summary: Node | string, body: () => Node, open = false): HTMLDetailsElement {
   const made = element("details", className, element("summary", "", summary));
   made.addEventListener("toggle", () => made.append(body()), { once: true });
+  made.open = open;
   return made;
 }
 
 export function diffOf(diff: string): HTMLElement {
   const kinds: Record<string, string> = { "+": "added", "-": "removed", "@": "faint" };
-  const block = element("div", "lines");
+  const block = element("pre", "diff");
   for (const line of diff.replace(/^--- .*\n\+\+\+ .*\n/, "").replace(/\n$/, "").split("\n")) {
     block.append(element("div", kinds[line.charAt(0)], line || " "));
   }
-  return element("pre", "diff", block);
+  return block;
 }

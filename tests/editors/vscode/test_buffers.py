@@ -93,6 +93,16 @@ def test_the_selection_and_its_problems_travel_with_the_question(code):
     expect(code.chat.get_by_role("button", name="asked.json:3")).to_have_count(0)
 
 
+def test_a_file_is_attached_and_the_last_message_is_recalled(code):
+    code.open("attached.txt", "the attached file\n")
+    code.command("codemeld: Attach File to the Chat")
+    expect(code.chat.get_by_role("button", name="attached.txt")).to_be_visible()
+    code.turn(prompt="Read this.")
+    assert "the attached file" in code.model.heard()
+    code.draft.press("ArrowUp")
+    expect(code.draft).to_have_value("Read this.")
+
+
 def test_a_quick_fix_sends_the_diagnostic(code):
     code.open("broken.json", '{\n"a": oops\n}\n')
     expect(code.editor.locator(".squiggly-error")).to_have_count(1)

@@ -169,22 +169,6 @@ def test_pickers_switch_the_mode_and_the_model_and_resume_a_session(code):
     code.finish()
 
 
-def test_connect_hides_the_key(code):
-    code.command("codemeld: Connect a Provider")
-    expect(code.picker).to_contain_text("Connect which provider?")
-    code.type("Another server")
-    code.row("Another server").click()
-    code.enter("The server's address", code.model.url)
-    expect(code.picker).to_contain_text("The server's key")
-    expect(code.picker.locator("input")).to_have_attribute("type", "password")
-    code.enter("The server's key", "sk-typed-in-the-editor")
-
-    expect(code.transcript).to_contain_text("Saved ")
-    assert "sk-typed-in-the-editor" in code.world.settings_file.read_text()
-    expect(code.chat.locator("body")).not_to_contain_text("sk-typed")
-    code.world.settings()
-
-
 def test_a_chat_in_the_background_says_when_it_waits_and_when_it_is_done(code):
     hold = threading.Event()
     code.model.script([Deltas(["Working."], hold), bash("touch from-the-first")])

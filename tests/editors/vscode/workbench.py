@@ -204,8 +204,12 @@ class Workbench:
 
     def servers(self):
         """The ids of this window's `codemeld serve` processes."""
-        home = self.world.user_home
-        return [id for id in running("codemeld\0serve") if Path(f"/proc/{id}/cwd").resolve() == home]
+        found = []
+        for id in running("codemeld\0serve"):
+            with suppress(OSError):  # it has ended meanwhile
+                if Path(f"/proc/{id}/cwd").readlink() == self.world.user_home:
+                    found.append(id)
+        return found
 
     def send(self, text):
         self.draft.fill(text)
