@@ -16,6 +16,7 @@ from codemeld.acp.updates import Content, Updates, call_id, diffs, shown
 from codemeld.agent import proposal
 from codemeld.agent.asking import CANCEL
 from codemeld.agent.chat import Chat
+from codemeld.agent.failures import described
 from codemeld.protocol.asks import Answer, Choice, HunkAnswer
 from codemeld.protocol.display import table, valid
 from codemeld.protocol.events import Ask
@@ -71,16 +72,19 @@ class Asks:
                 self._chat.ask.answer(ask.id, await self._answer(ask))
             except _Dismissed:
                 self._dismiss(ask)
-            except (RequestError, ValidationError, ConnectionError) as error:
-                self._outbox.say(plainly(f"The editor could not ask “{ask.title}”: {error}"))
+            except Exception as error:
+                theirs = isinstance(error, RequestError | ValidationError)
+                why = str(error) if theirs else described(error, self._chat.project.home)
+                self._outbox.say(plainly(f"The editor could not ask “{ask.title}”: {why}"))
                 self._dismiss(ask)
 
     def _dismiss(self, ask: Ask) -> None:
         """No answer is never a yes, and no more is it a no, which may revert something."""
         if ask.solicited:
             self._chat.ask.answer(ask.id, Answer(choice=CANCEL))
-        elif not self._chat.cancel() and (waiting := self._chat.ask.pending.get(ask.id)):
-            waiting.answer.cancel()
+        elif waiting := self._chat.ask.pending.get(ask.id):
+            self._chat.cancel()
+            waiting.answer.cancel()  # it may come from a slash command, which is no part of a turn
 
     async def _answer(self, ask: Ask) -> Answer:
         if ask.secret:

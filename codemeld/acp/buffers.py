@@ -80,6 +80,7 @@ class Buffers(Editor):
         if not self._writable or not (buffer := await self.buffer(path)):
             return False
         await self._write(path, buffer.text)
+        self.chat.project.checkpoints.spare(path)
         return True
 
     async def _write(self, path: Path, text: str) -> None:

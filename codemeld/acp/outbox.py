@@ -24,8 +24,12 @@ class Outbox:
         self._sending = self._sending or asyncio.create_task(self._send())
 
     def close(self) -> None:
+        """What is left is dropped: a client that has stopped reading must not keep us alive."""
         if self._sending:
             self._sending.cancel()
+        while not self._queue.empty():
+            self._queue.get_nowait()
+            self._queue.task_done()
 
     def put(self, update: object) -> None:
         self._queue.put_nowait(update)

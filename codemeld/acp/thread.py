@@ -80,7 +80,6 @@ class Thread:
         self.cancel()
         await self.chat.aclose()
         await self.chat.project.aclose()
-        await self.outbox.sent()
         self.outbox.close()
 
     def _hear(self, event: events.Event) -> None:

@@ -17,9 +17,10 @@ if TYPE_CHECKING:
 
 async def run(chat: Chat) -> None:
     """One turn."""
+    name = chat.model or ""
+    entry = chat.project.settings.current.agents[name]
     await turn.pass_on_prompts(chat, steering=False)
-    chat.configure(mode=chat.mode)  # refuses Plan, which the settings can bring about unasked
     await asyncio.to_thread(import_module, f"{__name__}.guest")  # the SDK takes a third of a second
     from codemeld.agent.hosted.guest import Guest
 
-    await Guest.of(chat).take_turn()
+    await Guest.of(chat, name, entry).take_turn()

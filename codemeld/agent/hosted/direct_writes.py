@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,16 +25,16 @@ class DirectWrites:
         self._chat, self._name, self._watch = chat, name, watch
         self._checkpoints = chat.project.checkpoints
         self._expected: dict[Path, Version | None] = {}
-        self._approved: dict[str, str] = {}  # path -> digest of the text that the gate has seen
+        self._approved: dict[str, str | None] = {}  # path -> digest of the text that passed the gate, if any
         self._unreviewed: list[Changed] = []
         self._lock = asyncio.Lock()
 
-    async def expect(self, paths: list[Path], texts: dict[Path, str]) -> None:
+    async def expect(self, paths: list[Path], texts: Mapping[Path, str | None]) -> None:
         """Keeps these files as they are now, since the watch sees none that is ignored or elsewhere."""
         await self.catch()
         versions = await asyncio.to_thread(self._checkpoints.capture, paths)
         self._expected |= zip(paths, versions, strict=True)
-        self._approved |= {str(path): digest(text) for path, text in texts.items()}
+        self._approved |= {str(path): None if text is None else digest(text) for path, text in texts.items()}
 
     async def catch(self, done_with: Collection[Path] = ()) -> None:
         """Call it before anything of ours writes, so that the record keeps the order of events."""
@@ -80,9 +80,10 @@ class DirectWrites:
                 self._unreviewed.append(Changed(unseen, uncovered, seq=event.seq))
 
     def _was_approved(self, change: FileChange) -> bool:
-        if not change.after or change.path not in self._approved:
+        if change.path not in self._approved:
             return False
-        return self._approved.pop(change.path) == digest(to_text(self._checkpoints.load(change.after)))
+        landed = change.after and digest(to_text(self._checkpoints.load(change.after)))
+        return landed == self._approved[change.path]
 
     def _named(self, paths: list[str]) -> str:
         names = map(self._chat.project.workspace.name, paths[:MAX_NAMED])

@@ -7,7 +7,7 @@ import logging
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from typing import TYPE_CHECKING, ClassVar, cast
+from typing import ClassVar, cast
 
 import acp
 from acp import schema
@@ -15,16 +15,16 @@ from acp.client.connection import ClientSideConnection
 from pydantic import ValidationError
 
 from codemeld import __version__
+from codemeld.agent.chat import NO_PLAN_FOR_GUESTS, Chat
 from codemeld.agent.hosted.briefing import briefing
 from codemeld.agent.hosted.host import Host
-from codemeld.agent.hosted.process import GuestProcess
-from codemeld.errors import Failure
+from codemeld.agent.hosted.process import MALFORMED, GuestProcess
+from codemeld.agent.jobs import Jobs
+from codemeld.errors import Failure, UsageError
 from codemeld.protocol.codec import encode
 from codemeld.protocol.display import one_line
-
-if TYPE_CHECKING:
-    from codemeld.agent.chat import Chat
-    from codemeld.agent.jobs import Jobs
+from codemeld.protocol.values import Mode
+from codemeld.settings.schema import HostedAgent
 
 START_TIMEOUT_S = 60  # npx may have to download it
 CANCEL_TIMEOUT_S = 3
@@ -43,9 +43,8 @@ logging.getLogger("acp").addHandler(logging.NullHandler())  # else each malforme
 class Guest:
     _of_sessions: ClassVar[dict[Jobs, Guest]] = {}
 
-    def __init__(self, chat: Chat) -> None:
-        self._chat, self._name = chat, chat.model or ""
-        self._entry = chat.project.settings.current.agents[self._name]
+    def __init__(self, chat: Chat, name: str, entry: HostedAgent) -> None:
+        self._chat, self._name, self._entry = chat, name, entry
         self._history = chat.session.history  # a rewind makes a new one
         self._process, self._host = GuestProcess(chat), Host(chat, self._name)
         self._connection: ClientSideConnection | None = None
@@ -55,18 +54,20 @@ class Guest:
         self._heard = -1  # the number of the last event that it knows of
 
     @classmethod
-    def of(cls, chat: Chat) -> Guest:
+    def of(cls, chat: Chat, name: str, entry: HostedAgent) -> Guest:
         """The session's, or a new one if that has died or knows a conversation that no longer stands."""
         jobs = chat.jobs
         if not (last := cls._of_sessions.get(jobs)):
             jobs.until_closed.push_async_callback(lambda: cls._of_sessions.pop(jobs).aclose())
-        elif last._can_go_on():
+        elif (last._name, last._entry) == (name, entry) and last._can_go_on():
             return last
-        cls._of_sessions[jobs] = guest = cls(chat)
+        cls._of_sessions[jobs] = guest = cls(chat, name, entry)
         guest._predecessor = last
         return guest
 
     async def take_turn(self) -> None:
+        if self._chat.mode == Mode.PLAN:  # the settings can bring that about with no `configure`
+            raise UsageError(NO_PLAN_FOR_GUESTS)
         if not self._session:
             await self._start()
         async with self._host.visited() as visit, self._explained():
@@ -76,24 +77,23 @@ class Guest:
                 await self._prompt()
 
     async def aclose(self) -> None:
-        if self._predecessor:
-            await self._predecessor.aclose()
-            self._predecessor = None
+        await self._end_predecessor()
         if self._connection:
             await self._connection.close()
         await self._process.close()
 
-    def _can_go_on(self) -> bool:
-        chat = self._chat
-        same = (chat.model, chat.project.settings.current.agents.get(self._name)) == (self._name, self._entry)
-        running = bool(self._session) and not self._process.disconnected and self._process.command.alive
-        return same and running and chat.session.history is self._history
-
-    async def _start(self) -> None:
-        chat = self._chat
+    async def _end_predecessor(self) -> None:
         if self._predecessor:
             await self._predecessor.aclose()
             self._predecessor = None
+
+    def _can_go_on(self) -> bool:
+        running = bool(self._session) and not self._process.disconnected and self._process.command.alive
+        return running and self._chat.session.history is self._history
+
+    async def _start(self) -> None:
+        chat = self._chat
+        await self._end_predecessor()
         chat.notify(f"Starting {self._name}. Its own process is not confined: it can do whatever you can.")
         try:
             await self._process.start(self._name, self._entry)
@@ -184,7 +184,7 @@ class Guest:
             elif isinstance(error, TimeoutError):
                 what = f"did not answer within {START_TIMEOUT_S:g} s"
             else:
-                what = "gave an answer that the Agent Client Protocol does not allow"
+                what = MALFORMED
             await self.aclose()
             cure = "The next prompt starts it again" if self._session else "Check its entry under `agents:`"
             raise Failure(f"{self._name} {what}. {cure}.{self._process.last_words()}") from None

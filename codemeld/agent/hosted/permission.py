@@ -17,6 +17,7 @@ from codemeld.errors import Failure, explain
 from codemeld.permissions.effects import Delete, Effect, Read, Write
 from codemeld.permissions.verdict import Verdict
 from codemeld.protocol.asks import Answer
+from codemeld.protocol.codec import encode
 from codemeld.protocol.display import counted, escaped
 from codemeld.protocol.events import Ask
 from codemeld.protocol.values import Mode
@@ -27,6 +28,7 @@ from codemeld.tools.web import WebFetch
 from codemeld.workspace import edits
 from codemeld.workspace.changes import ChangeSet, Draft
 from codemeld.workspace.review import Review
+from codemeld.workspace.workspace import digest
 
 if TYPE_CHECKING:
     from codemeld.agent.hosted.visit import Visit
@@ -42,7 +44,7 @@ async def choose(
     report = visit.report(about)
     call = report.begun()
     call.chat.refresh_settings()
-    call.mode = call.chat.mode
+    call.mode, call.arguments = call.chat.mode, encode(report.told.raw_input or {}).decode()
     try:
         if "allow_once" not in by_kind:
             raise Failure(f"Refused: {visit.name} offers no way to allow this just once.")
@@ -81,7 +83,7 @@ async def _command(visit: Visit, report: Report, call: Call, script: str) -> Non
     call.mode = Mode.BUILD  # it may run this in its own process, where there is no sandbox to rely on
     call.effects = await approval.admit(call, lambda: tool.effects(call))
     await unsaved.offer_save(call)
-    visit.allowed_commands.append((script, folder))
+    visit.allowed_commands[script, folder] = call
 
 
 async def _change(visit: Visit, report: Report, call: Call, effects: Sequence[Write | Delete]) -> None:
@@ -94,9 +96,9 @@ async def _change(visit: Visit, report: Report, call: Call, effects: Sequence[Wr
         await _review(call, Review(call.workspace, drafts), verdict)
     else:
         await call.require(*effects)
-    await visit.direct_writes.expect(
-        [path for path in paths if not path.is_dir()], {draft.path: draft.text or "" for draft in drafts}
-    )
+        drafts = drafts if verdict.decision == "allow" else []  # else the user has seen none of them
+    texts = dict.fromkeys(paths) if report.kind == "delete" else {draft.path: draft.text for draft in drafts}
+    await visit.direct_writes.expect([path for path in paths if not path.is_dir()], texts)
     if report.kind == "edit":
         visit.allowed_edits |= dict.fromkeys(paths) | {draft.path: draft for draft in drafts}
 
@@ -130,7 +132,8 @@ async def _review(call: Call, review: Review, verdict: Verdict) -> None:
     title = f"Allow {counted(sum(len(file.hunks) for file in files), 'change')} to {where}?"
     choices = [proposal.ACCEPT, proposal.BY_HUNK, proposal.REJECT, proposal.EXPLAIN]
     ask = Ask("review", title, choices, body=escaped(verdict.reason), files=files, call=call.id)
-    answer = await _answer(call, ask, verdict, review)
+    operations = frozenset(f"edit {draft.path} to {digest(draft.text or '')}" for draft in review.drafts)
+    answer = await _answer(call, ask, verdict, operations, review)
     spelled = [effect.spelled for effect in call.effects if isinstance(effect, Write)]
     await approval.check_unchanged(call, lambda: list(map(Write.at, spelled)), call.effects, verdict)
 
@@ -154,7 +157,7 @@ async def _review(call: Call, review: Review, verdict: Verdict) -> None:
 
 async def _unknown(visit: Visit, report: Report, call: Call, effects: Sequence[Effect]) -> None:
     verdict = await approval.verdict_on(call, effects)
-    details = "\n".join(filter(None, [report.title, *report.paths, report.text, call.arguments]))
+    details = "\n".join(filter(None, [report.told.title, *report.paths, report.text, call.arguments]))
     if len(details) > MAX_SHOWN:
         verdict = Verdict("deny", f"It is over {MAX_SHOWN:,} characters, too long to show.")
     elif verdict.decision != "deny":
@@ -165,10 +168,14 @@ async def _unknown(visit: Visit, report: Report, call: Call, effects: Sequence[E
     choices = [approval.ONCE, approval.DENY, approval.EXPLAIN]
     body = escaped(f"  {shown}\n\nWhy: {verdict.reason}")
     ask = Ask("permission", escaped(f"Let {visit.name} do this?"), choices, body=body, call=call.id)
-    await _answer(call, ask, verdict)
+    await _answer(call, ask, verdict, frozenset({details}))
 
 
-async def _answer(call: Call, ask: Ask, verdict: Verdict, review: Review | None = None) -> Answer:
+async def _answer(
+    call: Call, ask: Ask, verdict: Verdict, operations: frozenset[str], review: Review | None = None
+) -> Answer:
+    if operations in call.chat.turn.denied:
+        approval.enforce(call, call.effects, Verdict("deny", "The user denied this earlier in the turn."))
     answer = Answer(choice="withdrawn")
     try:
         answer = await call.chat.ask(ask, review)
@@ -176,5 +183,6 @@ async def _answer(call: Call, ask: Ask, verdict: Verdict, review: Review | None 
         approval.record(call, call.effects, verdict, answer.choice)
     if answer.choice in (approval.DENY.id, approval.EXPLAIN.id):
         call.objection = answer.text
+        call.chat.turn.denied.append(operations)
         raise Failure(approval.denial(answer, "denied this"))
     return answer

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 MAX_MESSAGE_BYTES = 128 * 2**20
 MAX_STRAY_LINES = 1000  # in a row; some agents log to stdout now and then
 LAST_WORDS = 600
+MALFORMED = "gave an answer that the Agent Client Protocol does not allow"
 
 _REDIRECTED = 'pipes=$1; shift; exec "$@" <"$pipes/in" >"$pipes/out"'
 
@@ -87,6 +88,9 @@ class GuestProcess:
                 self._until_connected.close()
                 with suppress(ValueError, RecursionError):
                     if isinstance(message := json.loads(line), dict) and "jsonrpc" in message:
+                        if not isinstance(message.get("error") or {}, dict):  # the SDK would fall over it
+                            self._fault = MALFORMED
+                            break
                         self.heard_at = time.monotonic()
                         return message
                 self._stray = line[: 4 * LAST_WORDS].decode(errors="replace").strip() or self._stray

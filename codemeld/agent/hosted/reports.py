@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -122,14 +121,14 @@ class Report:
 
     @property
     def title(self) -> str:
-        root = os.path.join(self._chat.project.root, "")
-        title = (self.told.title or self.kind).replace(root, "").replace(root[1:], "")
+        """Some agents give only their tool's name, and others only the path."""
+        title = self.told.title or self.kind
         if self.kind == "execute" or not self.paths:
             return title
-        name = self._chat.project.workspace.name(self.paths[0])
-        if title == name:
+        path, name = self.paths[0], self._chat.project.workspace.name(self.paths[0])
+        if title in (self.kind, name, path, path[1:]):
             return f"{self.kind.capitalize()} {name}"
-        return title if Path(name).name in title else f"{title} {name}"
+        return title.replace(path, name) if Path(path).name in title else f"{title} {name}"
 
     def begun(self) -> Call:
         if not self.call or self.call.result:

@@ -66,9 +66,8 @@ class Terminal:
         # As for a job, there is a limit to how many run at once.
         tool = _Run(line, background=True, attend=self._attend)
         self._call = call = Call.own(visit.chat.agent, tool, {"command": line})
-        if (script, folder) in visit.allowed_commands:
-            visit.allowed_commands.remove((script, folder))
-            call.approved = True
+        asked = visit.allowed_commands.pop((script, folder), None)
+        call.approved = asked is not None and asked.result is None
         self.id = call.id
         self._turn_over = visit.over
         self._limit = MAX_OUTPUT_BYTES if limit is None else min(limit, MAX_OUTPUT_BYTES)

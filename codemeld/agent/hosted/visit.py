@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from acp import schema
 
+from codemeld.agent.call import Call
 from codemeld.agent.hosted.direct_writes import DirectWrites
 from codemeld.agent.hosted.reports import Report, Speech
 from codemeld.permissions.effects import OnPath
@@ -23,9 +24,9 @@ class Visit:
     def __init__(self, chat: Chat, name: str, watch: Watch) -> None:
         self.chat, self.name = chat, name
         self.speech, self.direct_writes = Speech(chat, name), DirectWrites(chat, name, watch)
-        # What it was allowed on asking first. It may go on to have us do that, once, with no second question.
+        # What it was allowed on asking first. Until that call ends, it may have us do it, once and unasked.
         self.allowed_edits: dict[Path, Draft | None] = {}  # None: it showed no diff
-        self.allowed_commands: list[tuple[str, Path]] = []
+        self.allowed_commands: dict[tuple[str, Path], Call] = {}
         self.objected = False  # the user refused something, and has more to say than no
         self.over = asyncio.Event()
         self._reports: dict[str, Report] = {}
@@ -50,8 +51,7 @@ class Visit:
                     effects = report.call.effects if report.call else ()
                     paths = [effect.path for effect in effects if isinstance(effect, OnPath)]
                     for path in paths:
-                        if path in self.allowed_edits and not self.allowed_edits[path]:
-                            del self.allowed_edits[path]  # a blank cheque must not outlive its call
+                        self.allowed_edits.pop(path, None)
                     await self.direct_writes.catch(done_with=paths)
                 elif update.status == "in_progress" and not report.call:
                     report.begun()

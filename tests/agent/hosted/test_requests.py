@@ -1,0 +1,217 @@
+"""What a guest asks of us."""
+
+import pytest
+
+from tests.support.world import running
+
+TWENTY = "".join(f"line {n}\n" for n in range(1, 21))
+TWO_HUNKS = TWENTY.replace("line 2\n", "two\n").replace("line 19\n", "nineteen\n")
+
+
+async def undo(client):
+    await client.prompt("/undo")
+    await client.answer(await client.next("ask"), "undo")
+    await client.idle()
+
+
+async def accept_the_second_hunk(client):
+    await client.prompt()
+    ask = await client.next("ask", kind="review")
+    await client.answer(ask, "hunks", hunks=[{"id": ask["files"][0]["hunks"][1]["id"], "accept": True}])
+    await client.finish()
+
+
+async def test_reads_see_buffers_but_no_blocked_file_and_no_key(world, guest, client):
+    world.write("a.py", "old\n")
+    world.write(".env", "TOKEN=hush")
+    world.write("key.txt", "sk-scripted-key\n")
+    client.open("a.py", "one\ntyped\nthree\n")
+    guest.will("read('a.py', line=2, limit=1); read('.env'); read('key.txt'); read('missing')")
+    await client.turn()
+    buffer, blocked, key, missing = guest.got("fs/read_text_file")
+    assert buffer == {"content": "typed\n"} and key == {"content": "[masked secret]\n"}
+    assert "is blocked" in blocked["message"] and missing["code"] == -32002
+
+
+async def test_a_write_arrives_as_hunks_and_keeps_the_files_bytes(world, guest, client):
+    world.write("a.py", "\ufeff" + TWENTY.replace("\n", "\r\n"))
+    guest.will(f"write('a.py', {TWO_HUNKS!r}); write('.codemeld/settings.yaml', '')")
+    await accept_the_second_hunk(client)
+    assert world.read("a.py") == "\ufeff" + TWENTY.replace("line 19", "nineteen").replace("\n", "\r\n")
+    partly, refused = guest.got("fs/write_text_file")
+    assert "line 2 was rejected" in partly["message"] and "Refused" in refused["message"]
+    assert len(client.all("ask")) == 1
+
+
+@pytest.mark.parametrize("reading", ["read('a.py')", "open('a.py').read()"])
+async def test_a_write_of_the_whole_file_spares_what_the_user_typed(world, guest, connect, reading):
+    client = await connect(mode="auto-edits")
+    world.write("a.py", TWENTY)
+    client.open("a.py")
+    guest.will(f"text = {reading}")
+    await client.turn()
+    client.type("a.py", "line 2\n", "typed\n")
+    guest.will("write('a.py', text.replace('line 19', 'nineteen'))")
+    await client.turn()
+    assert client.text("a.py") == TWO_HUNKS.replace("two", "typed") and world.read("a.py") == TWENTY
+
+
+@pytest.mark.parametrize(
+    "writing",
+    ["write('a.py', new)", "Path('a.py').write_text(new)", "open('a.py', 'w'); write('a.py', new)"],
+)
+async def test_an_edit_that_it_asks_about_is_reviewed_once_and_can_be_undone(world, guest, client, writing):
+    world.write("a.py", TWENTY)
+    world.write(".gitignore", "a.py\n")
+    world.commit_all()
+    guest.will(f"new = {TWO_HUNKS!r}\nif may_edit('a.py', {TWENTY!r}, new): {writing}")
+    await client.turn(answers=["accept"])
+    assert world.read("a.py") == TWO_HUNKS and len(client.all("ask")[0]["files"][0]["hunks"]) == 2
+    await undo(client)
+    assert world.read("a.py") == TWENTY
+
+
+async def test_leave_for_one_edit_covers_no_other(world, guest, client):
+    world.write("a.py", "one\n")
+    guest.will("may_edit('a.py', 'one', '1'); write('a.py', 'something else')")
+    await client.turn(answers=["accept", "deny"])
+    assert world.read("a.py") == "one\n"
+
+    guest.will("may_edit('a.py', 'one', '1'); Path('a.py').write_text('something else')")
+    await client.turn(answers=["accept", "deny"])
+    assert client.all("ask")[-1]["applied"] and world.read("a.py") == "one\n"
+
+
+async def test_a_denied_edit_is_not_asked_about_again_nor_an_allowed_deletion(world, guest, client):
+    world.write("a.py", "one\n")
+    guest.will("""
+        may_edit('a.py', 'one', '1'); may_edit('a.py', 'one', '1'); write('a.py', '1\\n')
+        if may('delete', locations=[{'path': os.path.abspath('a.py')}]): os.remove('a.py')
+    """)
+    await client.turn(answers=["deny", "once"])
+    assert guest.got("may") == ["reject_once", "reject_once", "allow_once"]
+    await undo(client)
+    assert world.read("a.py") == "one\n"
+
+
+async def test_an_edit_made_without_seeing_a_buffer_loses_nothing_that_was_typed(world, guest, client):
+    world.write("a.py", TWENTY)
+    client.open("a.py", typed := TWENTY.replace("line 2\n", "two\n"))
+    guest.will("""
+        new = (old := Path('a.py').read_text()).replace('line 19', 'nineteen')
+        if may_edit('a.py', old, new): write('a.py', new); Path('a.py').write_text(new)
+    """)
+    await client.turn(answers=["accept"])
+    assert client.text("a.py") == TWO_HUNKS and "two" not in world.read("a.py")
+    await undo(client)
+    assert client.text("a.py") == typed
+
+
+async def test_a_part_that_is_accepted_is_written_by_us_and_the_guest_is_told(world, guest, client):
+    world.write("a.py", TWENTY)
+    guest.will(f"may_edit('a.py', {TWENTY!r}, {TWO_HUNKS!r})")
+    await accept_the_second_hunk(client)
+    assert world.read("a.py") == TWENTY.replace("line 19", "nineteen")
+    assert guest.got("may") == ["reject_once"] and "line 2 was rejected" in guest.got("prompt")[1]
+
+
+async def test_an_edit_with_no_diff_is_asked_about_once(world, guest, client):
+    guest.will("may('edit', locations=[{'path': os.path.abspath('a.py')}]); write('a.py', 'x')")
+    await client.turn(answers=["once"])
+    assert world.read("a.py") == "x"
+
+
+async def test_a_command_is_asked_about_once_and_our_grants_hold(world, guest, client):
+    world.write("a.py", "")
+    world.commit_all()
+    guest.will("""
+        if may('execute', rawInput={'command': 'rm a.py'}): run('bash', '-lc', 'rm a.py')
+        may('execute', rawInput={'command': 'git log'})
+        may('execute', rawInput={'command': ['git', 'log', '--oneline']})
+        run('touch b.py')
+    """)
+    await client.turn(answers=["once", "folder", "deny"])
+    assert guest.got("may") == ["allow_once"] * 3
+    assert not (world.root / "a.py").exists() and not (world.root / "b.py").exists()
+    assert "denied" in guest.got("terminal/create")[1]["message"]
+    assert len(client.all("notice")) == 1  # that it has started, and nothing about the saved grant
+    await undo(client)
+    assert (world.root / "a.py").exists()
+
+
+async def test_auto_edits_confines_a_terminal_but_asks_about_a_command_of_its_own(world, guest, connect):
+    client = await connect(mode="auto-edits")
+    (world.root / "sub").mkdir()
+    outside = world.user_home / "outside"
+    guest.will(f"""
+        run('echo $CI; basename $PWD; touch in {outside}', env=[dict(name='CI', value='1')], cwd='sub')
+        run('printf', 'aééé', outputByteLimit=5)
+        may('execute', rawInput={{'command': 'touch {outside}'}})
+    """)
+    await client.turn(answers=["deny"])
+    assert "Sandbox: off" in client.all("ask")[0]["body"] and guest.got("may") == ["reject_once"]
+    confined, cut = guest.got("terminal/output")
+    assert confined["output"].startswith("1\nsub\n") and confined["exitStatus"] == {"exitCode": 1}
+    assert (world.root / "sub/in").exists() and not outside.exists()
+    assert (cut["output"], cut["truncated"]) == ("éé", True)
+
+
+async def test_a_terminal_that_outlasts_the_turn_is_a_job(world, guest, connect):
+    client, marker = await connect(mode="auto-edits"), f"602.{world.model.url[-8:-3]}"
+    guest.will(f"kept = request('terminal/create', command='sleep {marker}')")
+    await client.turn()
+    assert running(marker) and client.all("status")[-1]["jobs"] == 1
+    guest.will("request('terminal/release', **kept); request('terminal/output', **kept)")
+    await client.turn()
+    assert not running(marker) and "no terminal" in guest.got("terminal/output")[0]["message"]
+
+
+async def test_what_the_gate_cannot_judge_is_asked_about_and_the_reason_follows(world, guest, connect):
+    client = await connect(mode="auto-edits")
+    guest.will("""
+        may('read', locations=[{'path': os.path.abspath('a.py')}])
+        may('other', locations=[{'path': os.path.abspath('.env')}])
+        may('fetch', rawInput={'url': 'https://example.com/a'})
+        may('other', rawInput={'to': 'everyone'})
+    """)
+    await client.prompt()
+    await client.answer(await client.next("ask", title="Contact example.com?"), "deny")
+    ask = await client.next("ask")
+    await client.answer(ask, "explain", text="Not yet.")
+    await client.finish()
+    assert "everyone" in ask["body"] and guest.got("may") == ["allow_once", *["reject_once"] * 3]
+    assert "says: Not yet." in guest.got("prompt")[1]
+
+
+def test_with_nobody_to_ask_it_is_refused(world, guest):
+    guest.will(
+        "may('other'); may_edit('a.py', None, 'x'); write('a.py', 'x'); run('touch b'); say('No luck.')"
+    )
+    done = world.run(mode="build")
+    assert (done.returncode, done.stdout, guest.got("may")) == (3, "No luck.\n", ["reject_once"] * 2)
+    assert not list(world.root.iterdir())
+
+
+async def test_what_it_writes_by_itself_is_offered_for_review_in_build(world, guest, client):
+    world.write("a.py", TWENTY)
+    guest.will(f"Path('a.py').write_text({TWO_HUNKS!r})")
+    await accept_the_second_hunk(client)
+    ask = client.all("ask")[0]
+    assert ask["applied"] and "solicited" not in ask and "guest changed 1 file by itself" in ask["body"]
+    assert world.read("a.py") == TWENTY.replace("line 19", "nineteen")
+    await client.turn()
+    assert "rejected" in guest.got("prompt")[1]
+
+
+async def test_undo_takes_back_direct_and_gated_writes_alike_even_after_a_crash(world, guest, connect):
+    client = await connect(mode="auto-edits")
+    world.write("a.py", "one\n")
+    world.write("b.py", "b\n")
+    guest.will("""
+        Path('a.py').write_text('two\\n'); write('a.py', 'three\\n')
+        os.remove('b.py'); os.mkdir('d'); Path('d/c.py').write_text('c'); os._exit(1)
+    """)
+    assert (await client.turn())["reason"] == "failed"
+    assert "3 files by itself: a.py, b.py, d/c.py" in client.all("notice")[-1]["text"]
+    await undo(client)
+    assert {path.name: path.read_text() for path in world.root.iterdir()} == {"a.py": "one\n", "b.py": "b\n"}
