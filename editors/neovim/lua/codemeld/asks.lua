@@ -153,10 +153,10 @@ function M.open(ask)
   end
 end
 
----Once the chat has been drawn, and no other prompt is open.
+---Once the chat has been drawn, no other prompt is open, and no request that may withdraw it is under way.
 local function open_soon(ask)
   vim.defer_fn(function()
-    if api.nvim_get_mode().mode:find("^[cr]") then
+    if api.nvim_get_mode().mode:find("^[cr]") or next(ask.chat.server.unanswered) then
       open_soon(ask)
     elseif not ask.closed then
       vim.cmd.redraw()
