@@ -34,7 +34,7 @@ def read(project: Project, path: Path) -> str:
     if not resolved.is_file() or resolved.stat().st_size > MAX_BYTES:
         raise Failure(f"{path} is left out: it must be a regular file of at most {MAX_BYTES // 1024} KB.")
     try:
-        return project.masker().mask(resolved.read_text(encoding="utf-8-sig").strip())
+        return project.masker().mask(resolved.read_text(encoding="utf-8-sig").replace("\0", "").strip())
     except UnicodeDecodeError:
         raise Failure(f"{path} is left out: it is not UTF-8 text. Save it as UTF-8.") from None
 

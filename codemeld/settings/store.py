@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -49,7 +50,7 @@ class SettingsStore:
         self.error: str | None = None  # why the last good settings are still in force
         self._load()
 
-    @property
+    @cached_property
     def root_holds_user_home(self) -> bool:
         """Such a root is too wide to count as a project."""
         return Path.home().resolve().is_relative_to(self.root)

@@ -20,6 +20,13 @@ MAX_VALUES = 500_000  # aliases can make a small file stand for a huge document
 MAX_DEPTH = 32
 _TOO_SHORT_TO_CRASH = 4096
 
+_CURES = {
+    "\t": "Indent with spaces, not tabs.",
+    "\xa0": "Replace the non-breaking space on or just above this line with a plain one.",
+    "```": "Take out the Markdown fence.",
+    "": "Check its indentation, quotes and brackets.",
+}
+
 Document = dict[str, Any]
 T = TypeVar("T")
 
@@ -127,10 +134,6 @@ def _syntax_error(path: Path, text: str, error: Exception) -> SettingsError:
     problem = str(getattr(error, "problem", None) or getattr(error, "reason", "unreadable value"))
     if "duplicate key" in problem:
         return SettingsError(path, line, f"{problem.partition(' with value')[0]}. Keep one of the two.")
-    indented_with_tab = line and "\t" in text.split("\n")[line - 1]
-    cure = (
-        "Indent with spaces, not tabs."
-        if indented_with_tab
-        else "Check its indentation, quotes and brackets."
-    )
+    nearby = "\n".join(text.split("\n")[max(0, line - 2) : line]) if line else ""
+    cure = next(cure for sign, cure in _CURES.items() if sign in nearby)
     return SettingsError(path, line, f"not valid YAML ({problem}). {cure}")

@@ -47,6 +47,8 @@ def test_the_first_run_writes_a_private_commented_file_and_carries_on(world):
         ("model: a\nmodel: b\n", ":2: found duplicate key"),
         ("provider:\n\ta: {}\n", "Indent with spaces, not tabs."),
         ("provider:\n  a:\n    api_key: 'sk-secret\n", "not valid YAML"),
+        ("provider:\n  a:\n    api:\xa0chat\n    api_key: x\n", "non-breaking space"),
+        ("```yaml\nmodel: a/b\n```\n", "Markdown fence"),
         ("just words\n", ":1: `the file`: Expected `key: value` pairs"),
         ("1: 2\n", ":1:"),
         pytest.param("a: " + "[" * 100_000, "levels deep", id="deep"),
