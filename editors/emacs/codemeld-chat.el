@@ -1,0 +1,221 @@
+;;; codemeld-chat.el --- Chats, their events and their status  -*- lexical-binding: t -*-
+
+;; SPDX-License-Identifier: MIT
+
+;;; Commentary:
+
+;; A chat outlives its server: the next request starts another, and resumes
+;; the session there.
+
+;;; Code:
+
+(require 'codemeld-buffers)
+
+(cl-defstruct (codemeld--chat (:constructor codemeld--chat-make (id root buffer)) (:copier nil))
+  id root buffer compose
+  server    ; nil while it is not open on any
+  status    ; the latest such event
+  stored    ; whether its session has anything to resume
+  replaying todos
+  attachments) ; for the draft: each a label, and a function that gives them
+
+(defvar codemeld--chats nil "Every chat, the last used first.")
+(defvar codemeld--asks nil "The asks that wait, oldest first.  Each has its `:chat'.")
+(defvar codemeld--sync-timer nil "Runs while a chat is busy.")
+
+(defvar codemeld--event-functions nil
+  "Functions that get a chat and its event, in the chat's buffer.")
+
+(defvar-local codemeld--chat nil "The chat that this buffer belongs to.")
+
+(defun codemeld--status (chat field)
+  "Return FIELD of the status of CHAT."
+  (plist-get (codemeld--chat-status chat) field))
+
+(defun codemeld--chat-name (chat)
+  "Return a short name for CHAT."
+  (string-trim (buffer-name (codemeld--chat-buffer chat)) "\\*" "\\*"))
+
+(defun codemeld--open (chat)
+  "Return the server of CHAT, with the chat open on it."
+  (or (codemeld--chat-server chat)
+      (let ((server (codemeld--server-at (codemeld--chat-root chat))))
+        (setf (codemeld--chat-server chat) server)
+        (codemeld--request
+         server :codemeld/open
+         (list :chat (codemeld--chat-id chat)
+               :session (and (codemeld--chat-stored chat) (codemeld--status chat :session))
+               :mode (codemeld--status chat :mode) :model (codemeld--status chat :model))
+         #'ignore
+         (lambda (why)
+           (when (codemeld--alive-p server)
+             (setf (codemeld--chat-server chat) nil (codemeld--chat-status chat) nil)
+             (codemeld--complain chat why))))
+        server)))
+
+(defun codemeld--alive-p (server)
+  "Tell whether SERVER is still in use."
+  (and (memq server codemeld--servers) (jsonrpc-running-p (codemeld--server-connection server))))
+
+(defun codemeld--send (chat method &optional params success failure)
+  "Send METHOD with PARAMS about CHAT, with the buffers in sync.
+SUCCESS gets the result.  A refusal is shown, and then FAILURE is called."
+  (let ((server (codemeld--open chat)))
+    (codemeld--sync server)
+    (codemeld--request server method `(:chat ,(codemeld--chat-id chat) ,@params) (or success #'ignore)
+                       (lambda (why)
+                         (when (and (codemeld--alive-p server) (codemeld--chat-server chat))
+                           (codemeld--complain chat why))
+                         (when failure (funcall failure))))))
+
+(defun codemeld--fetch (chat method params seconds)
+  "Return the result of METHOD with PARAMS about CHAT, or nil after SECONDS.
+In Emacs 28, `jsonrpc-request' would strand the events behind the reply."
+  (let ((deadline (+ (float-time) seconds)) result done)
+    (codemeld--send chat method params (lambda (reply) (setq result reply done t)) (lambda () (setq done t)))
+    (while (and (not done) (< (float-time) deadline))
+      (accept-process-output nil 0.01))
+    result))
+
+(defun codemeld--complain (chat text)
+  "Show TEXT as an error in CHAT."
+  (codemeld--handle-event chat (list :type "notice" :level "error" :text text)))
+
+(defun codemeld--announce (chat text)
+  "Show TEXT about CHAT in the echo area."
+  (message "%s: %s" (codemeld--chat-name chat) text))
+
+(defun codemeld--receive (server params)
+  "Pass the event in PARAMS, from SERVER, to its chat."
+  (let ((chat (cl-find (plist-get params :chat) codemeld--chats :key #'codemeld--chat-id :test #'equal)))
+    (when (and chat (eq server (codemeld--chat-server chat)))
+      (codemeld--handle-event chat (plist-get params :event)))))
+
+(defun codemeld--handle-event (chat event)
+  "Take note of EVENT in CHAT, and have it shown."
+  (when (memq chat codemeld--chats)
+    (with-current-buffer (codemeld--chat-buffer chat)
+      (codemeld--track chat event)
+      (run-hook-with-args 'codemeld--event-functions chat event)
+      (unless (codemeld--chat-replaying chat)
+        (codemeld--react chat event)))))
+
+(defun codemeld--track (chat event)
+  "Update the state of CHAT from EVENT."
+  (pcase (plist-get event :type)
+    ("reset" (setf (codemeld--chat-replaying chat) t
+                   (codemeld--chat-stored chat) nil
+                   (codemeld--chat-todos chat) nil))
+    ((or "session" "user") (setf (codemeld--chat-stored chat) t))
+    ((and "todos" (guard (not (plist-get event :agent))))
+     (setf (codemeld--chat-todos chat) (plist-get event :todos))
+     (force-mode-line-update))
+    ("status"
+     (setf (codemeld--chat-status chat) event (codemeld--chat-replaying chat) nil)
+     (when (and (plist-get event :busy) (not codemeld--sync-timer))
+       (setq codemeld--sync-timer (run-at-time 0.2 0.2 #'codemeld--sync-busy)))
+     (force-mode-line-update t))))
+
+(defun codemeld--react (chat event)
+  "Act on the live EVENT of CHAT."
+  (let ((unseen (not (get-buffer-window nil 'visible))))
+    (with-demoted-errors "codemeld-event-functions: %S"
+      (save-current-buffer (run-hook-with-args 'codemeld-event-functions event)))
+    (pcase (plist-get event :type)
+      ((or "changes" "reverted")
+       (codemeld--reload (codemeld--chat-root chat) (plist-get event :files))
+       (codemeld--sync (codemeld--chat-server chat)))
+      ("turn_end"
+       (codemeld--reload (codemeld--chat-root chat))
+       (when unseen
+         (codemeld--announce chat (or (plist-get event :error) (plist-get event :reason)))))
+      ("notice" (when unseen (codemeld--announce chat (plist-get event :text))))
+      ("exit" (kill-buffer)))))
+
+(defun codemeld--sync-busy ()
+  "Keep the servers of busy chats up to date while the user types."
+  (let ((busy (seq-filter (lambda (chat) (codemeld--status chat :busy)) codemeld--chats)))
+    (dolist (server (delete-dups (mapcar #'codemeld--chat-server busy)))
+      (when (codemeld--alive-p server) (codemeld--sync server)))
+    (when (and codemeld--sync-timer (not busy))
+      (cancel-timer codemeld--sync-timer)
+      (setq codemeld--sync-timer nil))))
+
+(defun codemeld--withdraw-asks (chat)
+  "Close the asks of CHAT, which nobody waits for any more."
+  (dolist (ask codemeld--asks)
+    (when (eq (plist-get ask :chat) chat)
+      (codemeld--handle-event chat (list :type "ask_closed" :id (plist-get ask :id))))))
+
+(defun codemeld--server-stopped (server)
+  "Tell the chats of SERVER that it has ended."
+  (dolist (chat codemeld--chats)
+    (when (eq (codemeld--chat-server chat) server)
+      (setf (codemeld--chat-server chat) nil)
+      (codemeld--withdraw-asks chat)
+      (codemeld--handle-event chat (list :type "status" :session (codemeld--status chat :session)
+                                         :mode (codemeld--status chat :mode)
+                                         :model (codemeld--status chat :model)))
+      (codemeld--handle-event
+       chat (list :type "turn_end" :reason "failed"
+                  :error (or (codemeld--server-failure server)
+                             (concat (codemeld--last-words server)
+                                     "The server ended.  Your next prompt restarts it and resumes.")))))))
+
+(defun codemeld--last-words (server)
+  "Return the end of what SERVER wrote to stderr."
+  (let ((buffer (jsonrpc-stderr-buffer (codemeld--server-connection server))))
+    (when (buffer-live-p buffer)
+      (with-current-buffer buffer
+        (buffer-substring-no-properties (max 1 (- (point-max) 1000)) (point-max))))))
+
+(defun codemeld--close ()
+  "End the chat of this buffer, and the server with its last chat."
+  (let* ((chat codemeld--chat)
+         (server (codemeld--chat-server chat)))
+    (codemeld--withdraw-asks chat)
+    (setq codemeld--chats (remq chat codemeld--chats))
+    (when (buffer-live-p (codemeld--chat-compose chat))
+      (kill-buffer (codemeld--chat-compose chat)))
+    (when (codemeld--alive-p server)
+      (if (cl-find server codemeld--chats :key #'codemeld--chat-server)
+          (codemeld--send chat :codemeld/close)
+        (codemeld--stop-server server nil)))
+    (force-mode-line-update t)))
+
+(defun codemeld--describe (chat &optional whole)
+  "Return the mode line text for CHAT, which may be nil, in detail if WHOLE."
+  (cl-destructuring-bind (&key mode sandbox busy jobs model (tokens 0) window cost &allow-other-keys)
+      (and chat (codemeld--chat-status chat))
+    (let* ((todos (and whole (codemeld--chat-todos chat)))
+           (parts (list (when codemeld--asks
+                          (propertize (format "%d waiting" (length codemeld--asks)) 'face 'warning))
+                        (and chat (not sandbox) (if (codemeld--chat-server chat) "starting" "stopped"))
+                        (and mode (concat mode (and busy "…")))
+                        (when sandbox
+                          (propertize (concat "sandbox " (car (split-string sandbox)))
+                                      'face (and (string-prefix-p "unavailable" sandbox) 'error)))
+                        (and jobs (format "%d job%s" jobs (if (= jobs 1) "" "s")))
+                        (unless (seq-empty-p todos)
+                          (format "todo %d/%d"
+                                  (seq-count (lambda (todo) (equal (plist-get todo :status) "done")) todos)
+                                  (length todos)))
+                        (and whole model)
+                        (and whole window (format "%d%%" (/ (* 100 tokens) window)))
+                        (and whole cost (format "$%.2f" cost)))))
+      (string-replace "%" "%%" (string-join (delq nil parts) " · ")))))
+
+(defun codemeld--mode-line-text ()
+  "Return the status of the chat that this buffer's folder belongs to."
+  (let* ((folder (let (file-name-handler-alist) (expand-file-name (or default-directory "/"))))
+         (chat (seq-find (lambda (chat) (string-prefix-p (codemeld--chat-root chat) folder))
+                         codemeld--chats)))
+    (when (and (or chat codemeld--asks) (not codemeld--chat))
+      (concat "[" (codemeld--describe chat) "] "))))
+
+(setq codemeld--mode-line '(:eval (codemeld--mode-line-text)))
+(add-hook 'codemeld--stopped-functions #'codemeld--server-stopped)
+(setf (alist-get 'codemeld/event codemeld--handlers) #'codemeld--receive)
+
+(provide 'codemeld-chat)
+;;; codemeld-chat.el ends here

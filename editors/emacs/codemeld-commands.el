@@ -1,0 +1,243 @@
+;;; codemeld-commands.el --- The commands that work in any buffer  -*- lexical-binding: t -*-
+
+;; SPDX-License-Identifier: MIT
+
+;;; Commentary:
+
+;; Loading this file loads the whole client.
+
+;;; Code:
+
+(require 'codemeld-compose)
+(require 'codemeld-hunk)
+(require 'codemeld-inline)
+(require 'codemeld-language)
+(require 'codemeld-plan)
+
+(setq codemeld--openers '(("review" . codemeld--open-proposal) ("plan" . codemeld--open-plan)))
+
+(defun codemeld--bounds ()
+  "Return the region, or else the whole lines of the defun at point, or nil."
+  (if (use-region-p)
+      (cons (region-beginning) (region-end))
+    (when-let* ((bounds (and buffer-file-name (derived-mode-p 'prog-mode) (bounds-of-thing-at-point 'defun))))
+      (save-excursion
+        (goto-char (car bounds))
+        (skip-chars-forward " \t\n" (cdr bounds))
+        (cons (line-beginning-position) (cdr bounds))))))
+
+(defun codemeld--check-current ()
+  "Refuse a saved buffer whose file has changed, as the server would see that."
+  (unless (or (buffer-modified-p) (verify-visited-file-modtime))
+    (user-error "The file has changed on disk.  Revert the buffer first")))
+
+(defun codemeld--attachments (bounds)
+  "Return the attachments for BOUNDS of this buffer: text and diagnostics."
+  (pcase-let* ((`(,start . ,end) bounds)
+               (label (format "%s:%d-%d" (buffer-name) (line-number-at-pos start t)
+                              (line-number-at-pos (max start (1- end)) t))))
+    (setq deactivate-mark t)
+    (if (not (codemeld--shareable-p default-directory))
+        (list (list :kind (if (derived-mode-p 'compilation-mode 'comint-mode) "output" "selection")
+                    :label label :text (codemeld--text start end)))
+      (codemeld--check-current)
+      (cons (list :kind "selection" :label label :path (codemeld--path buffer-file-name)
+                  :range (list :start (codemeld--position start) :end (codemeld--position end)))
+            (when-let* ((problems (codemeld--problems start end)))
+              (list (list :kind "diagnostics" :label "diagnostics" :problems (vconcat problems))))))))
+
+(defun codemeld--read-prompt (prompt)
+  "Read text for the model, with PROMPT and with completion."
+  (let ((chat (codemeld--current-chat))
+        (map (make-composed-keymap nil minibuffer-local-map)))
+    (define-key map (kbd "TAB") #'completion-at-point)
+    (minibuffer-with-setup-hook
+        (lambda () (setq-local codemeld--chat chat completion-at-point-functions (list #'codemeld--complete)))
+      (read-from-minibuffer prompt nil map nil 'codemeld-prompt-history))))
+
+;;;###autoload
+(defun codemeld ()
+  "Go to the project's chat or, from within it, hide it."
+  (interactive)
+  (let ((chat (codemeld--current-chat)))
+    (if (not (derived-mode-p 'codemeld-chat-mode 'codemeld-compose-mode))
+        (codemeld--show-chat chat t)
+      (dolist (buffer (list (codemeld--compose-buffer chat) (codemeld--chat-buffer chat)))
+        (dolist (window (get-buffer-window-list buffer))
+          (if (window-parameter window 'window-side) (delete-window window) (quit-window nil window)))))))
+
+;;;###autoload
+(defun codemeld-ask (text &optional attachments)
+  "Send the prompt TEXT, with ATTACHMENTS, and show the chat.
+Interactively, attach the region or else the defun at point, with its
+diagnostics.  A prefix argument attaches nothing."
+  (interactive
+   (let* ((bounds (unless current-prefix-arg (codemeld--bounds)))
+          (attachments (and bounds (codemeld--attachments bounds))))
+     (list (codemeld--read-prompt
+            (if bounds (format "Ask about %s: " (plist-get (car attachments) :label)) "Ask: "))
+           attachments)))
+  (let ((chat (codemeld--current-chat)))
+    (codemeld--prompt chat text attachments)
+    (codemeld--show-chat chat)
+    (setq deactivate-mark t)
+    nil))
+
+;;;###autoload
+(defun codemeld-attach ()
+  "Attach the region, or else the whole buffer, to the draft and go there."
+  (interactive)
+  (let* ((chat (codemeld--current-chat))
+         (start (copy-marker (if (use-region-p) (region-beginning) (point-min)) t))
+         (end (copy-marker (if (use-region-p) (region-end) (point-max))))
+         (first (codemeld--attachments (cons start end))))
+    (cl-callf append (codemeld--chat-attachments chat)
+      (list (cons (plist-get (car first) :label)
+                  (lambda () ; the lines may move before the draft is sent
+                    (if (and (marker-buffer start) (plist-get (car first) :path))
+                        (with-current-buffer (marker-buffer start)
+                          (codemeld--widened (codemeld--attachments (cons start end))))
+                      first)))))
+    (deactivate-mark)
+    (codemeld--show-chat chat t)))
+
+;;;###autoload
+(defun codemeld-fix ()
+  "Ask for a fix of the diagnostics on this line."
+  (interactive)
+  (let ((attachments (codemeld--attachments (cons (line-beginning-position) (line-beginning-position 2)))))
+    (unless (cdr attachments) (user-error "Neither flymake nor flycheck reports anything on this line"))
+    (codemeld-ask "Fix this diagnostic." attachments)))
+
+;;;###autoload
+(defun codemeld-rewrite (start end instruction)
+  "Propose a rewrite of START to END, following INSTRUCTION.
+Interactively, that is the region, or else the defun or the line at point."
+  (interactive
+   (let ((bounds (or (codemeld--bounds) (cons (line-beginning-position) (line-beginning-position 2)))))
+     (unless (codemeld--shareable-p default-directory) (user-error "Only the text of a file can be rewritten"))
+     (list (car bounds) (cdr bounds) (read-string "Rewrite: " nil 'codemeld-prompt-history))))
+  (when (string-blank-p instruction) (user-error "Say what should change"))
+  (codemeld--check-current)
+  (deactivate-mark)
+  (codemeld--start-rewrite
+   (or (seq-find (lambda (chat) (not (or (codemeld--status chat :busy) (codemeld--rewrite-in chat))))
+                 (codemeld--project-chats))
+       (codemeld--side-chat))
+   start end instruction))
+
+(defun codemeld--side-chat ()
+  "Return a new chat that is set up like the current one, and leave that current."
+  (let* ((current (car (codemeld--project-chats)))
+         (chat (codemeld--new-chat (codemeld--root))))
+    (when current
+      (setq codemeld--chats (cons current (remq current codemeld--chats)))
+      (codemeld--send chat :codemeld/configure
+                      (list :mode (codemeld--status current :mode) :model (codemeld--status current :model))))
+    chat))
+
+;;;###autoload
+(defun codemeld-approve (&optional pick)
+  "Open what waits for you: this buffer's or chat's first, then the oldest.
+With the prefix argument PICK, choose among all that wait."
+  (interactive "P")
+  (unless codemeld--asks (user-error "Nothing waits for you"))
+  (codemeld--open-ask
+   (if pick
+       (plist-get (codemeld--pick "Open" (seq-map-indexed
+                                          (lambda (ask index)
+                                            (list :id (1+ index) :label (plist-get ask :title) :ask ask
+                                                  :detail (codemeld--chat-name (plist-get ask :chat))))
+                                          codemeld--asks))
+                  :ask)
+     (or (seq-some (lambda (rewrite) (and (eq (codemeld--rewrite-buffer rewrite) (current-buffer))
+                                          (car (memq (codemeld--rewrite-ask rewrite) codemeld--asks))))
+                   codemeld--rewrites)
+         (seq-find (lambda (ask) (eq (plist-get ask :chat) codemeld--chat)) codemeld--asks)
+         (car codemeld--asks)))))
+
+;;;###autoload
+(defun codemeld-review ()
+  "Open the review that waits, or else review what has been changed."
+  (interactive)
+  (if-let* ((ask (seq-find (lambda (ask) (equal (plist-get ask :kind) "review")) codemeld--asks)))
+      (codemeld--open-review ask)
+    (codemeld-ask "/diff")))
+
+;;;###autoload
+(defun codemeld-plan (task)
+  "Switch to Plan, and have the model plan TASK."
+  (interactive (list (codemeld--read-prompt "Plan: ")))
+  (codemeld-ask (concat "/plan " task)))
+
+;;;###autoload
+(defun codemeld-cancel ()
+  "Interrupt the turn, and withdraw its questions."
+  (interactive)
+  (codemeld--send (or codemeld--chat (car (codemeld--project-chats)) (user-error "This project has no chat"))
+                  :codemeld/cancel))
+
+;;;###autoload
+(defun codemeld-pick-mode ()
+  "Switch between Plan, Build and Auto edits."
+  (interactive)
+  (codemeld--prompt (codemeld--current-chat) "/mode"))
+
+;;;###autoload
+(defun codemeld-pick-model ()
+  "Choose the chat's model."
+  (interactive)
+  (codemeld--prompt (codemeld--current-chat) "/model"))
+
+;;;###autoload
+(defun codemeld-resume ()
+  "Go on with an earlier session."
+  (interactive)
+  (codemeld-ask "/resume"))
+
+;;;###autoload
+(defun codemeld-connect ()
+  "Set up a provider.  The key is hidden as you type it."
+  (interactive)
+  (codemeld-ask "/connect"))
+
+;;;###autoload
+(defun codemeld-new-chat ()
+  "Start another chat about this project."
+  (interactive)
+  (codemeld--show-chat (codemeld--new-chat (codemeld--root)) t))
+
+;;;###autoload
+(defun codemeld-switch-chat ()
+  "Go to another open chat."
+  (interactive)
+  (unless codemeld--chats (user-error "No chat is open"))
+  (let ((choices (mapcar (lambda (chat)
+                           (list :chat chat :detail (format-mode-line (codemeld--describe chat))
+                                 :label (string-trim (format "%s  %s" (codemeld--chat-name chat)
+                                                             (or (codemeld--status chat :title) "")))))
+                         (append (cdr codemeld--chats) (list (car codemeld--chats))))))
+    (codemeld--show-chat (plist-get (codemeld--pick "Chat" choices) :chat) t)))
+
+;;;###autoload
+(defun codemeld-stop ()
+  "Stop the project's server, and all its work."
+  (interactive)
+  (when-let* ((server (seq-some #'codemeld--chat-server (codemeld--project-chats))))
+    (codemeld--stop-server server "The server was stopped.  Your next prompt restarts it and resumes.")
+    ;; It holds the sessions until it has left.
+    (let ((deadline (+ (float-time) 5))
+          (connection (codemeld--server-connection server)))
+      (while (and (jsonrpc-running-p connection) (< (float-time) deadline))
+        (accept-process-output nil 0.02))
+      (jsonrpc-shutdown connection))))
+
+;;;###autoload
+(defun codemeld-restart ()
+  "Restart the project's server, and resume its chats."
+  (interactive)
+  (codemeld-stop)
+  (mapc #'codemeld--open (codemeld--project-chats)))
+
+(provide 'codemeld-commands)
+;;; codemeld-commands.el ends here

@@ -1,0 +1,214 @@
+;;; codemeld-compose.el --- The chat's windows, and writing a prompt  -*- lexical-binding: t -*-
+
+;; SPDX-License-Identifier: MIT
+
+;;; Commentary:
+
+;; Each chat has a read-only transcript and, under it, an ordinary text
+;; buffer for the next prompt.
+
+;;; Code:
+
+(require 'codemeld-asks)
+(require 'codemeld-complete)
+(require 'codemeld-transcript)
+
+(defcustom codemeld-display-action '(display-buffer-in-side-window (side . right) (window-width . 0.45))
+  "The `display-buffer' action for a chat."
+  :type display-buffer--action-custom-type
+  :risky t
+  :group 'codemeld)
+
+(defvar codemeld-prompt-history nil "The prompts that were sent, the latest first.")
+(defvar codemeld--chat-count 0)
+(defvar-local codemeld--drafts nil "The draft that history replaced, and how far back that went.")
+
+(defvar codemeld-common-map
+  (let ((map (make-sparse-keymap)))
+    (define-key map (kbd "C-c C-a") 'codemeld-approve)
+    (define-key map (kbd "C-c C-k") 'codemeld-cancel)
+    (define-key map (kbd "C-c C-o") 'codemeld-menu)
+    map)
+  "The keys that a chat and its compose buffer share.")
+
+(defvar codemeld-chat-mode-map
+  (let ((map (make-sparse-keymap)))
+    (set-keymap-parent map (make-composed-keymap codemeld-common-map special-mode-map))
+    (define-key map (kbd "TAB") #'codemeld-toggle-fold)
+    (define-key map (kbd "RET") #'codemeld-follow)
+    (define-key map [mouse-2] #'codemeld-follow)
+    (define-key map [follow-link] 'mouse-face)
+    (define-key map "i" #'codemeld-compose)
+    (define-key map "q" 'codemeld)
+    (define-key map "g" #'undefined)
+    (define-key map "?" 'codemeld-menu)
+    map))
+
+(defvar codemeld-compose-mode-map
+  (let ((map (make-sparse-keymap)))
+    (set-keymap-parent map (make-composed-keymap codemeld-common-map text-mode-map))
+    (define-key map (kbd "C-c C-c") #'codemeld-send)
+    (define-key map (kbd "C-c C-d") #'codemeld-detach)
+    (define-key map (kbd "TAB") #'completion-at-point)
+    (define-key map (kbd "M-p") #'codemeld-previous-prompt)
+    (define-key map (kbd "M-n") #'codemeld-next-prompt)
+    map))
+
+(define-derived-mode codemeld-chat-mode special-mode "Chat"
+  "The mode of a conversation.  Killing the buffer closes it."
+  :interactive nil
+  (visual-line-mode)
+  (setq buffer-undo-list t
+        bidi-paragraph-direction 'left-to-right
+        header-line-format '(" " (:eval (codemeld--describe codemeld--chat t)))
+        next-error-function #'codemeld--next-error
+        codemeld--next-error-from (point-min-marker))
+  (setq-local bidi-inhibit-bpa t scroll-conservatively 101 window-point-insertion-type t)
+  (jit-lock-register #'codemeld--style-chat)
+  (add-hook 'kill-buffer-hook #'codemeld--close nil t))
+
+(define-derived-mode codemeld-compose-mode text-mode "Compose"
+  "The mode of the next prompt.  It completes @files and /commands."
+  :interactive nil
+  (visual-line-mode)
+  (setq header-line-format '(" " (:eval (codemeld--compose-header))))
+  (setq-local completion-at-point-functions (list #'codemeld--complete)))
+
+(defun codemeld--compose-header ()
+  "Return what is attached to the draft, or else the main keys."
+  (if-let* ((attached (codemeld--chat-attachments codemeld--chat)))
+      (concat (string-replace "%" "%%" (mapconcat (lambda (one) (concat "+ " (car one))) attached " "))
+              "  " (codemeld--key-hints "C-c C-d" "detach"))
+    (codemeld--key-hints "C-c C-c" "send" "C-c C-k" "interrupt" "C-c C-o" "menu")))
+
+(defun codemeld--new-chat (root)
+  "Return a new chat about the project at ROOT."
+  (codemeld--server-at root)
+  (with-current-buffer (get-buffer-create
+                        (cl-loop with project = (file-name-nondirectory (directory-file-name root))
+                                 for number from 1
+                                 for name = (format (if (= number 1) "*codemeld %s*" "*codemeld %s %d*")
+                                                    project number)
+                                 unless (get-buffer name) return name))
+    (setq default-directory root)
+    (codemeld-chat-mode)
+    (setq codemeld--chat (codemeld--chat-make (number-to-string (cl-incf codemeld--chat-count))
+                                              root (current-buffer)))
+    (push codemeld--chat codemeld--chats)
+    (codemeld--open codemeld--chat)
+    codemeld--chat))
+
+(defun codemeld--project-chats ()
+  "Return the chats of the current project, the last used first."
+  (let ((root (if codemeld--chat (codemeld--chat-root codemeld--chat) (codemeld--root))))
+    (seq-filter (lambda (chat) (equal (codemeld--chat-root chat) root)) codemeld--chats)))
+
+(defun codemeld--current-chat ()
+  "Return this buffer's chat, or the project's last used, or a new one."
+  (or (car (memq codemeld--chat codemeld--chats))
+      (car (codemeld--project-chats))
+      (codemeld--new-chat (codemeld--root))))
+
+(defun codemeld--compose-buffer (chat)
+  "Return the compose buffer of CHAT."
+  (unless (buffer-live-p (codemeld--chat-compose chat))
+    (with-current-buffer (generate-new-buffer (format "*%s prompt*" (codemeld--chat-name chat)))
+      (setq default-directory (codemeld--chat-root chat))
+      (codemeld-compose-mode)
+      (setq codemeld--chat chat)
+      (setf (codemeld--chat-compose chat) (current-buffer))))
+  (codemeld--chat-compose chat))
+
+(defun codemeld--take-window (buffer)
+  "Return a window on BUFFER: its own, or that of its like in another chat."
+  (or (get-buffer-window buffer)
+      (when-let* ((mode (buffer-local-value 'major-mode buffer))
+                  (window (get-window-with-predicate
+                           (lambda (window)
+                             (eq (buffer-local-value 'major-mode (window-buffer window)) mode)))))
+        (let ((dedicated (window-dedicated-p window)))
+          (set-window-dedicated-p window nil)
+          (set-window-buffer window buffer)
+          (set-window-dedicated-p window dedicated))
+        window)))
+
+(defun codemeld--show-chat (chat &optional compose)
+  "Show CHAT, and return its window.  With COMPOSE, go to its compose buffer."
+  (setq codemeld--chats (cons chat (remq chat codemeld--chats)))
+  (let* ((buffer (codemeld--chat-buffer chat))
+         (window (or (codemeld--take-window buffer) (display-buffer buffer codemeld-display-action)))
+         (side (window-parameter window 'window-side))
+         (draft (codemeld--compose-buffer chat)))
+    (when (and (not (codemeld--take-window draft)) compose)
+      (display-buffer draft `(,(if side #'display-buffer-in-side-window #'display-buffer-in-direction)
+                              (side . ,side) (slot . 1) (window . ,window) (direction . below)
+                              (window-height . 6) (preserve-size nil . t))))
+    (when compose (pop-to-buffer draft))
+    window))
+
+(defun codemeld-compose ()
+  "Go to the chat's compose buffer."
+  (interactive nil codemeld-chat-mode)
+  (codemeld--show-chat (codemeld--current-chat) t))
+
+(defun codemeld--prompt (chat text &optional attachments failure)
+  "Send TEXT and ATTACHMENTS to CHAT.  Call FAILURE if they are refused."
+  (codemeld--send chat :codemeld/prompt (list :text (codemeld--unicode text) :attachments (vconcat attachments))
+                  nil failure)
+  (with-current-buffer (codemeld--chat-buffer chat)
+    (goto-char (point-max))
+    (dolist (window (get-buffer-window-list nil nil t)) (set-window-point window (point-max)))))
+
+(defun codemeld-send ()
+  "Send the draft.  During a turn it steers the model at its next step."
+  (interactive nil codemeld-compose-mode)
+  (let ((text (string-trim (buffer-substring-no-properties (point-min) (point-max))))
+        (chat codemeld--chat)
+        (attachments (codemeld--chat-attachments codemeld--chat))
+        (draft (current-buffer)))
+    (when (equal text "") (user-error "The prompt is empty"))
+    (codemeld--show-chat chat)
+    (codemeld--prompt chat text (seq-mapcat (lambda (one) (funcall (cdr one))) attachments)
+                      (lambda ()
+                        (when (and (buffer-live-p draft) (zerop (buffer-size draft)))
+                          (setf (codemeld--chat-attachments chat) attachments)
+                          (with-current-buffer draft (insert text)))))
+    (add-to-history 'codemeld-prompt-history text)
+    (setq codemeld--drafts nil)
+    (codemeld-detach)
+    (delete-region (point-min) (point-max))))
+
+(defun codemeld-detach ()
+  "Remove what is attached to the draft."
+  (interactive nil codemeld-compose-mode)
+  (setf (codemeld--chat-attachments codemeld--chat) nil)
+  (force-mode-line-update))
+
+(defun codemeld-previous-prompt (count)
+  "Replace the draft by the prompt that was sent COUNT earlier."
+  (interactive "p" codemeld-compose-mode)
+  (when (memq (cdr codemeld--drafts) '(nil 0)) (setq codemeld--drafts (cons (buffer-string) 0)))
+  (let ((depth (+ (cdr codemeld--drafts) count)))
+    (unless (<= 0 depth (length codemeld-prompt-history)) (user-error "No more prompts"))
+    (setcdr codemeld--drafts depth)
+    (erase-buffer)
+    (insert (nth depth (cons (car codemeld--drafts) codemeld-prompt-history)))))
+
+(defun codemeld-next-prompt (count)
+  "Replace the draft by the prompt that was sent COUNT later."
+  (interactive "p" codemeld-compose-mode)
+  (codemeld-previous-prompt (- count)))
+
+(defun codemeld-follow (&optional event)
+  "Visit the place, answer the question or unfold the block at point or EVENT."
+  (interactive (list last-nonmenu-event) codemeld-chat-mode)
+  (when (mouse-event-p event) (mouse-set-point event))
+  (let* ((block (get-text-property (point) 'codemeld-block))
+         (place (or (codemeld--place-at-point) (and block (codemeld--block-place block)))))
+    (cond ((and block (codemeld--block-ask block)) (codemeld--open-ask (codemeld--block-ask block)))
+          (place (codemeld--visit place))
+          ((string-match-p "\\`https?://" (or (thing-at-point 'url) "")) (browse-url-at-point))
+          (t (codemeld-toggle-fold)))))
+
+(provide 'codemeld-compose)
+;;; codemeld-compose.el ends here
