@@ -1,0 +1,207 @@
+"""Writing prompts, and reading what comes back."""
+
+import threading
+
+from tests.editors.emacs.driver import CHAT, lisp
+from tests.support.model import Deltas, Raw, bash, call, read
+
+PROMPT = "*codemeld project prompt*"
+
+
+def go_to(emacs, text):
+    emacs.do(f"(select-window (get-buffer-window {lisp(CHAT)})) (goto-char 1) (search-forward {lisp(text)})")
+    emacs.keys("C-b")
+
+
+def face_at(emacs, text):
+    return emacs.eval(f"""(with-current-buffer {lisp(CHAT)} (save-excursion
+      (goto-char 1) (search-forward {lisp(text)}) (format "%s" (get-text-property (1- (point)) 'face))))""")
+
+
+def test_a_draft_with_completed_words_is_sent_and_the_reply_streams_in(emacs, world):
+    world.write("src/long name.py", "MARKER = 1\n")
+    hold = threading.Event()
+    world.model.script(Deltas(["First ", "half"], hold=hold))
+    emacs.menu("c")
+    emacs.focus_on(PROMPT)
+    emacs.enter("Read")
+    emacs.type("@lngnm\t")
+    emacs.wait_for('@"src/long name.py"')
+    emacs.keys("C-c C-c")
+    emacs.wait_for("First half")
+    emacs.wait_for("build…")
+    assert "MARKER = 1" in world.model.heard()
+    assert emacs.text(PROMPT) == ""
+    hold.set()
+    assert emacs.finish("half") == '> Read\n> @"src/long name.py"\n  + src/long name.py\n\nFirst half\n'
+
+    emacs.type("/usag\t")
+    emacs.wait_for("/usage")
+    emacs.keys("M-p")
+    emacs.until('(string-prefix-p "Read" (buffer-string))')
+    emacs.keys("M-n C-c C-c")
+    emacs.wait_for("Last turn")
+    emacs.menu("c")
+    assert len(emacs.windows()) == 1
+
+
+def test_several_completions_are_listed_in_the_minibuffer_too(emacs, world):
+    world.write("one_apple.py", "")
+    world.write("two_apple.py", "")
+    emacs.menu("s")
+    emacs.wait_for("Ask:")
+    emacs.type("See @apple\t")
+    assert "@two_apple.py" in emacs.wait_for("@one_apple.py")
+
+
+def test_calls_and_reasoning_are_folded_until_opened(emacs, world):
+    world.write("notes.txt", "the folded content\n")
+    emacs.ask([Deltas([], reasoning=["private ", "musing"]), read("notes.txt"), call("no_such_tool")])
+    chat = emacs.finish()
+    assert "▸ ✓ Read notes.txt" in chat and "✗" in chat
+    assert "folded content" not in chat and "musing" not in chat
+    go_to(emacs, "Thinking")
+    emacs.keys("Tab")
+    emacs.wait_for("private musing")
+    go_to(emacs, "Read notes")
+    emacs.keys("Tab")
+    emacs.wait_for("the folded content")
+    emacs.keys("C-n Tab")
+    emacs.wait_until_gone("the folded content")
+    emacs.keys("Enter")
+    emacs.focus_on("notes.txt")
+
+
+def test_markdown_is_highlighted_and_code_in_its_own_mode(emacs):
+    emacs.do("(require 'python)")
+    emacs.ask("# Title\nSome **strong** and `literal`.\n```python\ndef f(): pass\n# no heading\n```\nEnd.")
+    emacs.finish("End.")
+    emacs.wait_for("End.")
+    assert face_at(emacs, "Title") == "codemeld-heading"
+    assert face_at(emacs, "strong") == "bold"
+    assert face_at(emacs, "literal") == "codemeld-code"
+    assert "font-lock-keyword-face" in face_at(emacs, "def")
+    assert "font-lock-comment-face" in face_at(emacs, "no heading")
+
+
+def test_the_chat_follows_a_reply_only_from_its_end(emacs):
+    emacs.ask("".join(f"line {n}\n" for n in range(200)))
+    emacs.wait_for("line 199")
+    hold = threading.Event()
+    emacs.ask(lambda _: hold.wait() and "newest words")
+    go_to(emacs, "line 50")
+    emacs.wait_for("line 50")
+    hold.set()
+    emacs.finish("newest words")
+    assert "line 50" in emacs.screen() and "newest words" not in emacs.screen()
+
+
+def test_steering_does_not_split_a_reply_and_interrupting_ends_it(emacs, world):
+    world.model.script(Deltas(["Working on it"], hold=threading.Event()))
+    emacs.menu("c")
+    emacs.type("Go")
+    emacs.keys("C-c C-c")
+    emacs.wait_for("Working on it")
+    emacs.type("Also this")
+    emacs.keys("C-c C-c")
+    emacs.wait_for("Queued")
+    emacs.keys("C-c C-k")
+    assert emacs.finish("Interrupted.").count("Working on it") == 1
+
+
+def test_a_failure_is_shown(emacs):
+    emacs.ask(Raw({"error": {"message": "no such thing"}}, 400))
+    emacs.wait_for("no such")
+
+
+def test_citations_and_problems_can_be_visited(emacs, world):
+    world.write("a b.py", "one\ntwo\nthree\n")
+    world.write("c.py", "one\ntwo\nthree\n")
+    emacs.mode("auto-edits")
+    trace = """printf '  File "a b.py", line 3, in f\\nc.py:1:2: error: bad\\n'; exit 1"""
+    emacs.ask(bash(trace), "See missing.py:4 and `c.py:2`.")
+    emacs.finish("See missing")
+    here = '(format "%s:%d:%d" (buffer-name) (line-number-at-pos) (current-column))'
+    for keys, place in [
+        ("M-g n", "a b.py:3:0"),
+        ("M-g n", "c.py:1:1"),
+        ("M-g n", "c.py:2:0"),
+        ("M-g p", "c.py:1:1"),
+    ]:
+        emacs.keys(keys)
+        emacs.until(f"(equal {here} {lisp(place)})")
+    go_to(emacs, "`c.p")
+    emacs.keys("Enter")
+    emacs.until(f'(equal {here} "c.py:2:0")')
+    emacs.keys("M-,")
+    emacs.focus_on(CHAT)
+
+
+def test_the_models_text_is_never_evaluated(emacs, world):
+    cookie = "-*- eval: (setq was-evaluated t); mode: tool-bar -*- %s %n %b \\[kill-emacs]"
+    text = f"# {cookie}\n# Local Variables:\n# eval: (setq was-evaluated t)\n# End:\n"
+    world.write("open.txt", "plain\n")
+    emacs.visit("open.txt")
+    emacs.do("(setq enable-local-eval t) (require 'hl-line)")
+    emacs.ask(
+        call("write_file", path="new%s.txt", content=text),
+        bash(f"cp new%s.txt open.txt; cp open.txt cited.txt # {cookie}"),
+        f"{cookie} \x1b[2J \0\n```global-hl-line\nx\n```\ncited.txt:1 End.",
+    )
+    emacs.open_ask("*codemeld review*")
+    emacs.type("e")
+    emacs.focus_on("*codemeld hunk*")
+    emacs.keys("C-c C-c C-c C-c")
+    emacs.wait_for("Run this command?")
+    emacs.open_ask()
+    emacs.type("y")
+    assert "%s %n %b \\[kill-emacs] \x1b[2J" in emacs.finish("End.")
+    assert emacs.text("open.txt") == text
+    go_to(emacs, "cited.txt:1")
+    emacs.keys("Enter")
+    emacs.focus_on("cited.txt")
+    assert not emacs.eval("(or (boundp 'was-evaluated) global-hl-line-mode)")
+    assert not emacs.eval('(file-remote-p (codemeld--file "/ssh:host:/x" "/project/"))')
+
+
+def test_todos_children_jobs_and_compaction_are_shown(emacs, world):
+    world.write("notes.txt", "text\n")
+    hold = threading.Event()
+    emacs.mode("auto-edits")
+    emacs.ask(
+        call("todo", items=[{"text": "Look", "status": "done"}, {"text": "Leap", "status": "active"}]),
+        bash("sleep 600", background=True),
+        call("delegate", task="Survey"),
+        read("notes.txt"),
+        Deltas(["The child's report"], hold=hold),
+    )
+    screen = emacs.wait_for("    ▸ ✓ Read notes.txt"[2:])
+    assert "… Delegate: Survey" in screen and "[x] Look" in screen and "[>] Leap" in screen
+    emacs.wait_for("1 job · todo 1/2")
+    hold.set()
+    chat = emacs.finish()
+    assert chat.count("The child's report") == 1 and "Read notes" not in chat and "> Survey" not in chat
+    go_to(emacs, "Delegate")
+    emacs.keys("Tab")
+    emacs.wait_for("Read notes.txt")
+
+    emacs.menu("j")
+    emacs.wait_for("running")
+    emacs.ask("What happened so far", text="/compact")
+    emacs.finish("Conversation compacted")
+    go_to(emacs, "Conversation compacted")
+    emacs.keys("Tab")
+    emacs.wait_for("What happened so far")
+
+
+def test_a_running_command_shows_its_last_lines(emacs):
+    emacs.mode("auto-edits")
+    emacs.ask(bash("seq 1001 1020; sleep 600"))
+    emacs.until(f'(with-current-buffer {lisp(CHAT)} (looking-back "600\n1017\n1018\n1019\n1020\n" nil))')
+
+
+def test_an_endless_line_is_broken_and_loses_nothing(emacs):
+    emacs.ask(Deltas(["word "] * 3000 + ["x" * 5000, " End."]))
+    lines = emacs.finish("End.").split("\n")[2:]
+    assert max(map(len, lines)) <= 2000
+    assert "".join(lines) == "word " * 3000 + "x" * 5000 + " End."
