@@ -95,10 +95,10 @@ async def _content(chat: Chat, attachment: Attachment, event: Prompted) -> tuple
     text, span = masker.mask(as_shown(content.text)), attachment.range
     if span is None:
         return name, excerpts.numbered(text, None, None, room)[0]
-    first, last = span.start.line + 1, max(span.start.line + 1, span.end.line + bool(span.end.character))
+    first, last = positions.line_span(span)
     lines = excerpts.numbered(text, first, last - first + 1, room)[0].partition("\n[Lines ")
     shown = lines[0] if lines[0].count("\n") == last - first else "".join(lines)
     start, end = (positions.offset(text, at, workspace.editor.encoding) for at in (span.start, span.end))
     if first == last and text[start:end].strip() != shown.partition("\t")[2].strip():
         shown += f"\nSelected: {text[start:end][:room]}"
-    return f"{name}:{first}" + f"-{last}" * (last > first), shown
+    return positions.cite(name, span), shown

@@ -76,9 +76,7 @@ async def begin(chat: Chat, path: str, span: Range, instruction: str) -> None:
     start, end = sorted(
         skipped + positions.offset(text, at, workspace.editor.encoding) for at in (span.start, span.end)
     )
-    lines = (
-        f"{name}:{span.start.line + 1}-{max(span.start.line + 1, span.end.line + bool(span.end.character))}"
-    )
+    lines = positions.cite(name, span)
     chat.occupy(lambda: _rewrite(chat, Rewrite(name, content.text, start, end, ""), instruction, lines))
 
 

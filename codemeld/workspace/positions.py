@@ -26,6 +26,16 @@ def offset(text: str, position: Position, encoding: str) -> int:
     )
 
 
+def line_span(span: Range) -> tuple[int, int]:
+    """The first and the last line, from one, that the range has something of."""
+    return span.start.line + 1, max(span.start.line + 1, span.end.line + bool(span.end.character))
+
+
+def cite(name: str, span: Range) -> str:
+    first, last = line_span(span)
+    return f"{name}:{first}" + f"-{last}" * (last > first)
+
+
 def lines_at(text: str, numbers: Iterable[int]) -> Iterator[str]:
     """The lines with these rising numbers, from one, found without splitting the text."""
     start, at = 0, 1

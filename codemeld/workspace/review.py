@@ -1,5 +1,6 @@
 """Drafts as hunks that a person can take or leave, while the files go on changing under them."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from pathlib import Path
@@ -13,6 +14,8 @@ from codemeld.workspace.changes import Draft
 from codemeld.workspace.hunks import Hunk, split_lines
 from codemeld.workspace.style import Style
 from codemeld.workspace.workspace import Content, Workspace
+
+_LEADING_BOM = re.compile(f"(?<=\\n[ +-]){edits.BOM}")
 
 
 class Outcome(Struct):
@@ -118,7 +121,7 @@ class Review:
 
 
 def readable(diff: str) -> str:
-    return escaped(diff.replace("\r\n", "\n").replace(f"\n {edits.BOM}", "\n "))
+    return escaped(_LEADING_BOM.sub("", diff.replace("\r\n", "\n")))
 
 
 def _restyled(moves: list[Hunk], origin: str, current: str) -> tuple[list[Hunk], str]:
