@@ -18,7 +18,8 @@ CHAT = "*codemeld project*"
 
 SETUP = """(progn
   (setq inhibit-startup-screen t make-backup-files nil auto-save-default nil server-socket-dir {sockets}
-        native-comp-jit-compilation nil native-comp-deferred-compilation nil)
+        native-comp-jit-compilation nil native-comp-deferred-compilation nil
+        native-comp-enable-subr-trampolines nil)
   (menu-bar-mode -1)
   (require 'codemeld)
   (global-codemeld-mode)
@@ -63,6 +64,10 @@ class Emacs(Tmux):
         return self
 
     def __exit__(self, *details):
+        # On a hangup, Emacs may try for ever to auto-save a remote buffer.
+        shell = self.variable("pane_pid")
+        for child in Path(f"/proc/{shell}/task/{shell}/children").read_text().split():
+            os.kill(int(child), signal.SIGKILL)
         super().__exit__(*details)
         self._sockets.cleanup()
 
