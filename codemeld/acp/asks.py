@@ -17,12 +17,16 @@ from codemeld.agent import proposal
 from codemeld.agent.asking import CANCEL
 from codemeld.agent.chat import Chat
 from codemeld.agent.failures import described
-from codemeld.protocol.asks import Answer, Choice, HunkAnswer
-from codemeld.protocol.display import table, valid
+from codemeld.protocol.asks import Answer, Choice, FileReview, HunkAnswer
+from codemeld.protocol.display import escaped, table, valid
 from codemeld.protocol.events import Ask
+from codemeld.workspace.changes import Draft
+from codemeld.workspace.edits import as_shown
+from codemeld.workspace.review import Review
 
 MAX_BUTTONS = 12
 MAX_LISTED = 100
+MAX_WHOLE_FILE = 500_000  # characters
 BACK_OUT = "/cancel"
 NO_SECRETS = (
     "What you type here is kept in the editor's history, so codemeld takes no key or sign-in this way. "
@@ -94,7 +98,9 @@ class Asks:
             return Answer(choice=ask.choices[0].id, text=await self._text(f"{ask.title}\n{ask.body}".strip()))
         if len(ask.choices) > MAX_BUTTONS:
             return Answer(choice=(await self._from_list(ask)).id)
-        choice = await self._buttons(ask, ask.title, _content(ask), ask.choices)
+        choice = await self._buttons(
+            ask, ask.title, _content(ask, self._chat.ask.pending[ask.id].review), ask.choices
+        )
         if ask.kind == "review" and choice.id == proposal.BY_HUNK.id:
             return Answer(choice=choice.id, hunks=await self._hunk_by_hunk(ask))
         return Answer(choice=choice.id, text=choice.input and await self._text(choice.input))
@@ -179,14 +185,26 @@ class Asks:
         return typed
 
 
-def _content(ask: Ask) -> list[Content]:
+def _content(ask: Ask, review: Review | None) -> list[Content]:
     grants = [f"{each.label}: {each.detail}" for each in ask.choices if each.detail and ask.kind != "pick"]
-    words = "\n\n".join(filter(None, (ask.body, "\n".join(grants))))
+    words = "\n\n".join(filter(None, [ask.body and verbatim(ask.body), *map(plainly, grants)]))
     return [
         *([shown(ask.plan)] if ask.plan else []),
-        *([shown(verbatim(words))] if words else []),
-        *(diff for file in ask.files for _, diff in diffs(file.path, file.diff)),
+        *([shown(words)] if words else []),
+        *(
+            diff
+            for pair in zip(ask.files, review.drafts if review else (), strict=True)
+            for diff in _whole(*pair)
+        ),
     ]
+
+
+def _whole(file: FileReview, draft: Draft) -> list[Content]:
+    """From whole texts a client gets the line numbers right, and lists the file once."""
+    if len(draft.base or "") > MAX_WHOLE_FILE:
+        return [diff for _, diff in diffs(file.path, file.diff)]
+    old, new = (text and escaped(as_shown(text)) for text in (draft.base, draft.text))
+    return [schema.FileEditToolCallContent(path=valid(file.path), old_text=old, new_text=new or "")]
 
 
 def _option(ask: Ask, choice: Choice) -> schema.PermissionOption:

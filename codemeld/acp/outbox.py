@@ -10,6 +10,8 @@ from acp import schema
 
 from codemeld.protocol.display import valid
 
+_MARKUP = re.compile(r"((?<!`)`[^`\n]+`(?!`))|[\\`*_\[\]<>#|~&]|^[-+=]", re.MULTILINE)  # code spans stay
+
 
 class Outbox:
     session: str
@@ -69,5 +71,7 @@ def verbatim(text: str) -> str:
 
 
 def plainly(text: str) -> str:
-    """As `verbatim`, but a single line reads as prose."""
-    return verbatim(text) if "\n" in text else re.sub(r"[\\*_\[\]<>#|~&]", r"\\\g<0>", text)
+    """As `verbatim`, but prose, which has no columns to keep, may wrap."""
+    if "  " in text or "\t" in text:
+        return verbatim(text)
+    return _MARKUP.sub(lambda found: found[1] or f"\\{found[0]}", text).replace("\n", "  \n")

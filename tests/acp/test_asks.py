@@ -1,5 +1,6 @@
 import asyncio
 
+from tests.agent.hosted.conftest import Guest
 from tests.support.model import bash, call, write
 
 TWENTY = "".join(f"line {n}\n" for n in range(1, 21))
@@ -47,7 +48,7 @@ async def test_an_edit_is_reviewed_hunk_by_hunk_and_so_is_a_diff(world, editor):
     await editor.turn(write("a.py", TWO_HUNKS), answers=["hunks", "deny", "accept"])
     assert world.read("a.py") == TWENTY.replace("line 19\n", "nineteen\n")
     whole, _, second = (about for about, _ in editor.asked)
-    assert [part.type for part in whole.content] == ["content", "diff", "diff"]
+    assert (whole.content[-1].old_text, whole.content[-1].new_text) == (TWENTY, TWO_HUNKS)
     assert second.title == "Change 2 of 2: a.py:19" and "nineteen" in second.content[0].new_text
 
     await editor.turn(text="/diff", answers=[None])
@@ -106,3 +107,18 @@ async def test_a_projects_settings_are_inert_until_accepted(world, launch):
         assert options == {"deny": "reject_once", "accept": "allow_always"} and about.kind == "other"
         assert "test/theirs" in about.content[0].content.text
         assert world.model.requests[-1]["model"] == model
+
+
+async def test_a_child_agents_calls_and_questions_show_but_not_its_words(world, editor):
+    steps = call("delegate", task="Touch a."), bash("touch a"), "The child's report.", "Done."
+    await editor.turn(*steps, answers=["once"])
+    assert [each["status"] for each in editor.calls()] == ["completed"] * 2 and editor.said() == "Done."
+    assert editor.asked[0][0].tool_call_id == editor.calls()[1]["toolCallId"] and (world.root / "a").exists()
+
+
+async def test_a_hosted_agent_can_be_picked_and_no_refusal_reverts_its_work(world, editor):
+    Guest(world).will("Path('a.py').write_text('x'); say('Written.')")
+    await editor.agent.set_config_option("model", editor.session, "guest")
+    await editor.turn(answers=[None])
+    assert set(editor.asked[0][1].values()) == {"allow_once"} and world.read("a.py") == "x"
+    assert "not confined" in editor.said() and "Written." in editor.said()

@@ -111,7 +111,7 @@ class GuestProcess:
     async def why_disconnected(self) -> str:
         if self._fault:
             return self._fault
-        if await self.command.wait(1):
+        if await self.command.wait(3):
             return f"ended with exit status {self.command.status}"
         return "closed its connection"
 
