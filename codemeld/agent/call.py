@@ -35,7 +35,7 @@ class Call:
         self.kind = tool.kind if isinstance(tool, Tool) else "other"
         self.settings, self.workspace = self.project.settings, self.project.workspace
         self.jobs = self.chat.jobs.numbered
-        self.seen: Mapping[str, str] = agent.history.seen
+        self.seen: Mapping[str, str] = agent.known
         self.output_limit = agent.context.output_limit()
         self.mode, self.masker = self.chat.mode, self.project.masker()
         self.effects: Sequence[Effect] = ()
@@ -95,6 +95,8 @@ class Call:
     def end(self, result: Result) -> None:
         """Everything a tool says is masked and made storable here, on its one way out."""
         self.result = result
+        if not self.parallel:
+            self.agent.known |= result.seen
         output = self._cleaned(result.output)
         if len(output) > 2 * self.output_limit:
             output = (

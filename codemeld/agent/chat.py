@@ -22,7 +22,7 @@ from codemeld.protocol.values import Mode
 from codemeld.sessions.log import SessionLog
 
 MAX_PROMPT_CHARACTERS = 4_000_000
-NOT_CONFINED = "off (the agent's own process is not confined)"
+NOT_CONFINED = "off (agent not confined)"
 NO_PLAN_FOR_GUESTS = (
     "Plan cannot be enforced on another agent's own process. Use Build or Auto edits with it."
 )
@@ -35,6 +35,7 @@ class Chat:
     agent: Agent
     grants: Grants
     jobs: Jobs
+    saves_before_commands: bool | None  # once the user has chosen for the session
 
     def __init__(
         self, project: Project, send: Callable[[events.Event], None], *, attended: bool = True
@@ -49,7 +50,6 @@ class Chat:
         self.working_copy = WorkingCopy(self)
         self.authorized: frozenset[Path] = frozenset()
         self.authorized_delete: frozenset[Path] = frozenset()
-        self.saves_before_commands: bool | None = None  # once the user has chosen for the session
         self.turn = turn.Turn(self)
         self.waiting: list[tuple[str, Sequence[Attachment]]] = []  # prompts that the model has yet to see
         self._model: str | None = None
@@ -94,6 +94,7 @@ class Chat:
             self.session.log.close()
             self.start(self.jobs.aclose)
         self.session, self.grants = session, Grants(self.project.settings)
+        self.saves_before_commands = None
         self.jobs, self.agent = Jobs(self), Agent(self)
         self.replay(standing)
         if damaged := session.log.damaged_lines:
@@ -158,7 +159,13 @@ class Chat:
     def cancel(self) -> bool:
         if self._occupant is None or self._occupant.cancelling():
             return False
+        self.drop_waiting()
         return self._occupant.cancel()
+
+    def drop_waiting(self) -> None:
+        if self.waiting:
+            self.notify("Not sent: " + "\n".join(text[:2000] for text, _ in self.waiting), "warning")
+            self.waiting.clear()
 
     def occupy(self, work: Work) -> None:
         """Run what must not overlap a turn. `cancel` stops it."""
@@ -243,11 +250,8 @@ class Chat:
             self._status = status
             self.emit(self.status())  # a copy, since emitting numbers it
 
-    def _vacate(self, task: asyncio.Task[None]) -> None:
+    def _vacate(self, _: object) -> None:
         self._occupant = None
-        if task.cancelled() and self.waiting:
-            self.notify("Not sent: " + "\n".join(text for text, _ in self.waiting), "warning")
-            self.waiting.clear()
         if self.waiting:
             self.occupy(lambda: turn.converse(self))
         self.update_status()

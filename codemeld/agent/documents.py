@@ -1,5 +1,6 @@
 """Markdown files that instruct the model: reading one safely, and finding skills and prompt files."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -28,7 +29,7 @@ class Document(NamedTuple):
 
 def read(project: Project, path: Path) -> str:
     """A cloned repository must not be able to link its AGENTS.md to a secret."""
-    resolved = path.resolve()
+    resolved = Path(os.path.realpath(path))
     if not path.is_relative_to(project.home) and (why := project.rules().blocked(resolved)):
         raise Failure(f"{path} is left out: {why}.")
     if not resolved.is_file() or resolved.stat().st_size > MAX_BYTES:

@@ -107,6 +107,7 @@ async def _run_one(call: Call) -> None:
         result.output += reminder
     except Exception as error:
         result = Result(described(error, call.project.home), failed=True)
+    call.project.links_outdated |= not call.parallel
     call.end(result)
 
 

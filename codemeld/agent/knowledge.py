@@ -54,10 +54,10 @@ class Knowledge:
         """A folder's instructions apply once the agent works in it."""
         root = self._project.root
         for path in paths:
-            if path.parent in self._visited and not path.is_dir():
+            if path.parent in self._visited and not os.path.isdir(path):
                 continue
             for folder in reversed([path, *path.parents]):
-                if folder not in self._visited and folder.is_relative_to(root) and folder.is_dir():
+                if folder not in self._visited and folder.is_relative_to(root) and os.path.isdir(folder):
                     self._visited.add(folder)
                     self._pass_on(folder)
 

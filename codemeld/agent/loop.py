@@ -15,6 +15,7 @@ from codemeld.agent.system_prompt import MODE_NOTES
 from codemeld.errors import Failure
 from codemeld.protocol import events
 from codemeld.providers.conversation import ContextOverflow, Reply, Request
+from codemeld.tools.planning import Delegate
 from codemeld.tools.toolbox import Toolbox, offered
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ WARN_AT_REPEAT = 3
 STOP_AT_REPEAT = 5
 MAX_OVERFLOWS = 3  # in one step
 MAX_UNFINISHED_CHARACTERS = 100_000  # kept of a reply that broke off, which may have been a flood
+
+_CHANGING = ("edit", "move", "delete", "execute")
 
 
 class Agent:
@@ -36,6 +39,8 @@ class Agent:
         self._own_history = History() if id else None
         self._notes: list[events.Noted] = []
         self._stepping = False
+        # The files as the model knew them when it wrote its calls: a read beside a write comes too late.
+        self.known: dict[str, str] = {}
 
     @cached_property
     def toolbox(self) -> Toolbox:
@@ -84,6 +89,7 @@ class Agent:
             self._stepping = True
             try:
                 reply = await self._reply()
+                self.known = dict(self.history.seen)
                 calls = [Call.requested(self, request) for request in reply.calls]
                 await gate.run(calls)
                 self._stop_if_stuck(calls, failures)
@@ -136,7 +142,7 @@ class Agent:
 
     def _stop_if_stuck(self, calls: list[Call], failures: Counter[tuple[str, str]]) -> None:
         """A failing test run is no repeat if something was changed in between."""
-        if any(call.kind in ("edit", "move", "delete", "execute") and not call.failed for call in calls):
+        if any((call.kind in _CHANGING or call.is_a(Delegate)) and not call.failed for call in calls):
             failures.clear()
         for key in {(call.name, call.arguments) for call in calls if call.failed}:
             failures[key] += 1

@@ -1,5 +1,6 @@
 """What all the chats about one project share."""
 
+import os
 from pathlib import Path
 from typing import cast
 
@@ -33,20 +34,36 @@ class Project:
         self.providers = Providers(self.settings)
         self.sessions = Catalog(self.home, self.root)
         self._services: dict[type, Service] = {}
-        self._run_by_repositories = run_by_repositories(self.root)
+        self.links_outdated = True  # set whenever something may have made a link, or named new hooks
+        self._protected = tuple(run_by_repositories(self.root))
+        self._links: tuple[tuple[Path, Path], ...] = ()
         self._rules: tuple[object, PathRules] | None = None
         self._masker: tuple[frozenset[str], Masker] | None = None
 
-    def look_at_repositories(self) -> None:
-        """Before a write is judged: their configuration may have named new hooks since."""
-        self._run_by_repositories = run_by_repositories(self.root)
-
     def rules(self) -> PathRules:
-        protected = (*self.service(Library).protected, *self._run_by_repositories)
-        if not self._rules or self._rules[0] != (self.settings.revision, protected):
-            rules = PathRules(self.root, self.home, self.settings.layers, protected)
-            self._rules = (self.settings.revision, protected), rules
+        sources = self.settings.revision, self.service(Library).protected, self._protected, self._links
+        if not self._rules or self._rules[0] != sources:
+            protected = (*sources[1], *self._protected)
+            self._rules = (
+                sources,
+                PathRules(self.root, self.home, self.settings.layers, protected, self._links),
+            )
         return self._rules[1]
+
+    async def follow_links(self) -> None:
+        """What a blocked or protected symlink leads to is so too, for the tools as for the sandbox."""
+        if self.links_outdated:
+            from codemeld.sandbox.layout import find_protected
+
+            blocked, protected = await self.index.guarded()
+            linked = (
+                os.path.realpath(path)
+                for path in find_protected(self.rules(), protected)
+                if os.path.realpath(path) != path
+            )
+            self._protected = (*run_by_repositories(self.root), *sorted(linked))
+            self._links = tuple((path, Path(os.path.realpath(path))) for path in blocked if path.is_symlink())
+            self.links_outdated = False
 
     def masker(self) -> Masker:
         keys = self.settings.current.web_research.keys().values()

@@ -41,9 +41,16 @@ async def settle(calls: Sequence[Call]) -> list[str]:
         except Exception as error:
             call.end(Result(described(error, call.project.home), failed=True))
 
-    drafts = [changes.drafts[path] for path in staged]
-    asked = [d for d in drafts if d.text != d.base and any(v.decision == "ask" for _, v in staged[d.path])]
-    free = Review(workspace, [draft for draft in drafts if draft not in asked])
+    asked, unasked = [], []
+    for draft in (changes.drafts[path] for path in staged):
+        if draft.text == draft.base or all(verdict.decision != "ask" for _, verdict in staged[draft.path]):
+            unasked.append(draft)
+        elif _operation(draft) in calls[0].chat.turn.denied:
+            _record(staged[draft.path], REJECT.id)
+            _reject(staged[draft.path], Answer(choice=REJECT.id), "rejected this edit earlier in the turn")
+        else:
+            asked.append(draft)
+    free = Review(workspace, unasked)
     landed = []
     if asked:
         landed += await _review(Review(workspace, asked), staged)
@@ -69,30 +76,14 @@ async def _stage(call: Call, changes: ChangeSet) -> Verdict:
 async def _review(review: Review, staged: Staged) -> list[Outcome | None]:
     asked = [pair for draft in review.drafts for pair in staged[draft.path]]
     call = asked[0][0]
-    operations = frozenset(f"edit {draft.path} to {digest(draft.text or '')}" for draft in review.drafts)
     answer = Answer(choice="withdrawn")
-    repeated = operations in call.chat.turn.denied
     try:
-        if repeated:
-            answer = Answer(choice=REJECT.id)
-        else:
-            answer = await call.chat.ask(await _wording(review, asked), review)
+        answer = await call.chat.ask(await _wording(review, asked), review)
     finally:
-        for each, verdict in asked:
-            if verdict.decision == "ask":
-                approval.record(each, each.effects, verdict, answer.choice)
-
+        _record(asked, answer.choice)
     if answer.choice in (REJECT.id, EXPLAIN.id):
-        call.chat.turn.denied.append(operations)
-        for each, _ in asked:
-            each.objection = answer.text
-            each.end(
-                Result(
-                    approval.denial(answer, "rejected this edit" + " earlier in the turn" * repeated),
-                    "rejected",
-                    failed=True,
-                )
-            )
+        call.chat.turn.denied += map(_operation, review.drafts)
+        _reject(asked, answer, "rejected this edit")
         return []
     if answer.choice == ACCEPT_AND_GO_ON.id:
         call.chat.configure(mode=Mode.AUTO_EDITS)
@@ -101,7 +92,24 @@ async def _review(review: Review, staged: Staged) -> list[Outcome | None]:
     )
     if answer.text:
         call.agent.tell(f"About these edits, the user says: {answer.text}")
+    call.chat.turn.denied += (_operation(draft) for draft in review.drafts if review.rejects(draft, answers))
     return [await _land(review, draft, answers, staged) for draft in review.drafts]
+
+
+def _operation(draft: Draft) -> frozenset[str]:
+    return frozenset({f"edit {draft.path} to {digest(draft.text or '')}"})
+
+
+def _record(asked: list[tuple[Call, Verdict]], choice: str) -> None:
+    for call, verdict in asked:
+        if verdict.decision == "ask":
+            approval.record(call, call.effects, verdict, choice)
+
+
+def _reject(asked: list[tuple[Call, Verdict]], answer: Answer, what: str) -> None:
+    for call, _ in asked:
+        call.objection = answer.text
+        call.end(Result(approval.denial(answer, what), "rejected", failed=True))
 
 
 async def _wording(review: Review, asked: list[tuple[Call, Verdict]]) -> Ask:

@@ -51,7 +51,7 @@ class Rewrite(EditTool):
         selected = self.base[self.start : self.end]
         text = (
             self.base[: self.start]
-            + edits.respell(selected, self.replacement, self.base, self.start)
+            + edits.respell(selected, self.replacement, edits.ending_near(self.base, self.start))
             + self.base[self.end :]
         )
         changes.drafts[context.target] = Draft(context.target, self.base, text)

@@ -41,7 +41,7 @@ async def converse(chat: Chat) -> None:
             await offer_trust(chat)
         if not await choose_model(chat):
             raise UsageError("No model is chosen, so the prompt was not sent. Use /connect or /model.")
-    except BaseException:
+    except Exception:
         chat.waiting.clear()
         raise
     warming = asyncio.get_running_loop().call_later(
@@ -68,12 +68,14 @@ async def converse(chat: Chat) -> None:
 async def taking_turn(chat: Chat) -> AsyncIterator[None]:
     """However the body ends, the turn ends with one `turn_end` event."""
     chat.turn, end = Turn(chat), TurnEnded("finished")
+    chat.project.links_outdated = True
     try:
         yield
     except asyncio.CancelledError:
         end.reason = "cancelled"
         raise
     except Exception as error:
+        chat.drop_waiting()  # or a prompt that was never taken would fail again, for ever
         end.reason, end.error = (
             "failed",
             escaped(chat.project.masker().mask(described(error, chat.project.home))),

@@ -4,7 +4,9 @@ Nothing here follows symlinks in the path asked about: callers ask about both sp
 """
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from copy import copy
 from functools import cached_property
 from pathlib import Path
@@ -16,9 +18,14 @@ from codemeld.settings.store import Layer
 
 class PathRules:
     def __init__(
-        self, root: Path, home: Path, layers: Sequence[Layer], protected: Iterable[str] = ()
+        self,
+        root: Path,
+        home: Path,
+        layers: Sequence[Layer],
+        protected: Iterable[str] = (),
+        links: Iterable[tuple[Path, Path]] = (),
     ) -> None:
-        """`protected` adds patterns, or absolute paths, to the built-in ones."""
+        """`protected` adds patterns or absolute paths. `links` are blocked symlinks, each with its target."""
         self.root, self.home = root, home
         self.skills = home / "skills"  # the one readable part of the home
         self.protected_patterns = (*builtin.PROTECTED, *protected)
@@ -26,11 +33,13 @@ class PathRules:
 
         listed: list[tuple[Pattern, str]] = [(home, "it is in codemeld's own home, which no setting opens")]
         listed += [(below(Path("/proc"), name), _PROCESS) for name in builtin.PROCESS_SECRETS]
+        listed += [(target, f"the blocked {link} leads to it") for link, target in links]
         unblocked = []
         for layer in layers:
             for entry in layer.settings.blocked_paths:
                 why = f"`{entry}` is under blocked_paths in {layer.file}; remove it there to lift this"
-                listed += [(pattern, why) for pattern in self._patterns(entry, layer.folder)]
+                for reading in _readings(entry, layer.folder):
+                    listed += [(pattern, why) for pattern in self._patterns(reading, layer.folder)]
             for entry in layer.settings.unblocked_paths:
                 unblocked += [(pattern, True) for pattern in self._patterns(entry, layer.folder)]
         self._listed = Patterns(listed)
@@ -105,7 +114,25 @@ class PathRules:
         if not parts[fixed:]:
             self._locations.append(spelling)
         elif not spelling.is_relative_to(self.root):
-            self._locations += spelling.glob("/".join(parts[fixed:]))
+            self._locations += spelling.glob("/".join(map(_as_glob, parts[fixed:])))
+
+
+def _readings(entry: str, project: Path | None) -> list[str]:
+    """Whatever the entry may mean: also with braces expanded, and with a slash as .gitignore reads it."""
+    readings = [entry.strip()]
+    if "{" in entry:
+        import bracex
+
+        with suppress(bracex.ExpansionLimitException):
+            readings += bracex.expand(entry.strip(), keep_escapes=True)
+    anchored = [f".{each}" for each in readings if project and each.startswith("/") and each.strip("/")]
+    return [each for each in (*readings, *anchored) if each]
+
+
+def _as_glob(part: str) -> str:
+    """pathlib takes `**` only as a whole name."""
+    plain = re.sub(r"\*+", "*", part.replace("[", "[[]"))
+    return part if part == "**" else f"**/{plain}" if "**" in part else plain
 
 
 _PROCESS = "it holds a process's environment or memory"

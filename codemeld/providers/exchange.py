@@ -10,7 +10,7 @@ from codemeld.providers import json_text
 from codemeld.providers.conversation import Listener, ProviderError, Reply, Request
 from codemeld.providers.refusals import Interrupted, Refusal, described
 from codemeld.providers.sse import EventParser
-from codemeld.providers.wires.base import NO_EFFORT, NO_IMAGES, Reader, Wire
+from codemeld.providers.wires.base import BAD_IMAGE, NO_EFFORT, NO_IMAGES, Reader, Wire
 
 if TYPE_CHECKING:
     from codemeld.providers.http import Http
@@ -21,6 +21,7 @@ DRAIN_TIMEOUT_S = 0.25
 MAX_STREAM_BYTES = 64 * 2**20
 _NOTICEABLE = {
     NO_IMAGES: "This model cannot see images, so they are left out.",
+    BAD_IMAGE: "The provider refused an image, so those sent so far are left out.",
     NO_EFFORT: "This model does not take that effort, so it goes on with its own.",
 }
 

@@ -104,7 +104,10 @@ class Documents(Editor):
         if not self._can.save or uri not in self._buffers:
             return False
         params = messages.SaveParams(uri, self._buffers[uri].version)
-        if not (await self._connection.request("codemeld/save", params, messages.Done)).done:
+        try:
+            if not (await self._connection.request("codemeld/save", params, messages.Done)).done:
+                return False
+        except Failure:  # as from a save hook
             return False
         if uri in self._buffers and self._buffers[uri].version == params.version:
             self.saved(uri)

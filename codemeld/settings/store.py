@@ -1,7 +1,9 @@
 """The settings in force: the home's file, then what is accepted of the project's, kept current."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -91,8 +93,9 @@ class SettingsStore:
         entries = [entry for entry in self._entries(self.root) if entry.key != "blocked_paths"]
         for pattern in TRUSTED_FILES:
             for path in sorted(self.root.glob(pattern)):
-                if not path.resolve().is_relative_to(self.home):
-                    entries.append(Entry(str(path.relative_to(self.root)), "", yaml_file.read_text(path)))
+                if not Path(os.path.realpath(path)).is_relative_to(self.home):
+                    with suppress(UsageError):  # it stays inert, and whatever would use it reports why
+                        entries.append(Entry(str(path.relative_to(self.root)), "", yaml_file.read_text(path)))
         return entries
 
     def pending(self) -> list[Entry]:

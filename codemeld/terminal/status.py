@@ -14,7 +14,8 @@ _GIVEN_UP_IN_ORDER = ("provider", "branch", "elapsed", "cost", "jobs", "context"
 def status_bar(status: Status | None, elapsed: float | None, width: int) -> Line:
     if status is None:
         return [(DIM, "  starting…")]
-    sandbox, model = status.sandbox.partition(" (")[0], status.model or "no model"
+    sandbox = "unavailable" if status.sandbox.startswith("unavailable") else status.sandbox
+    model = status.model or "no model"
     full = bool(status.window and status.tokens > status.window * NEARLY_FULL)
     parts = {
         "mode": (f"{_MODES[status.mode]} {BOLD}", status.mode.value),

@@ -50,6 +50,10 @@ class Move(Tool):
 
     def effects(self, context: Context) -> list[Effect]:
         ends = [Write.at(context.path(end), follow=False) for end in (self.source, self.destination)]
+        if ends[0].path.is_symlink() and ends[0].path.is_dir():
+            raise Failure(
+                f"{self.source} is a link to a folder, so moving it could make protected paths. Use bash."
+            )
         return [Write(end.path / name, end.spelled / name) for name in _tree(ends[0].path) for end in ends]
 
     async def run(self, context: Context) -> Result:

@@ -5,6 +5,7 @@ from codemeld.permissions.effects import Effect, Write
 from codemeld.tools.base import Context, EditTool
 from codemeld.workspace import edits
 from codemeld.workspace.changes import ChangeSet, Draft
+from codemeld.workspace.excerpts import CLIPPED
 from codemeld.workspace.workspace import digest
 
 
@@ -67,6 +68,10 @@ class EditFile(EditTool):
 
 def refuse_masks(written: str, draft: Draft, context: Context) -> None:
     """A line that the file really has, such as one in a text about masks, may be written again."""
+    if any(marker not in (draft.text or "") for marker in CLIPPED.findall(written)):
+        raise Failure(
+            "The text holds a line that was shown cut short. Use edit_file on the parts that you saw."
+        )
     masked = (line.strip() for line in written.split("\n") if context.masker.contains_mask(line))
     if context.masker.contains_mask(written) and any(line not in (draft.text or "") for line in masked):
         raise Failure(

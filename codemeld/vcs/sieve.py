@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 MAX_HEADER_BYTES = 16_384  # a longer line is content, and need not be held until it ends
+_COLOUR = re.compile(rb"\x1b\[[\d;]*m")
 _C_QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
 
 
@@ -25,7 +26,9 @@ class DiffSieve:
         return b"".join(map(self._sift, lines))
 
     def _sift(self, line: bytes) -> bytes:
-        found = None if self._mid_line else self._header.match(os.fsdecode(line).rstrip("\r\n"))
+        found = (
+            None if self._mid_line else self._header.match(os.fsdecode(_COLOUR.sub(b"", line)).rstrip("\r\n"))
+        )
         self._mid_line = not line.endswith(b"\n")
         if found:
             self._hiding = any(

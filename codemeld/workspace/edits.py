@@ -13,7 +13,7 @@ from codemeld.errors import Failure
 from codemeld.protocol.display import valid
 from codemeld.workspace import hunks
 from codemeld.workspace.hunks import Hunk, split_lines
-from codemeld.workspace.indentation import reindent
+from codemeld.workspace.indentation import indent_of, reindent
 
 BOM = "\ufeff"
 MAX_LINES_COMPARED = 20_000  # when looking for the nearest text
@@ -34,7 +34,8 @@ def replace(
         raise Failure("old_text and new_text are the same, so there is nothing to change.")
     view = valid(text)
     matches = [(start, end, new) for start, end in _exact(view, old, overlapping=not everywhere)]
-    matches = matches or list(_loose(view, old, new))
+    if not matches or (len(matches) == 1 and _too_shallow(view, matches[0][0], old, new)):
+        matches = list(_loose(view, old, new)) or matches
     if not matches:
         raise Failure(_miss(mask(as_shown(text)), old))
     if len(matches) > 1 and not everywhere:
@@ -43,10 +44,12 @@ def replace(
             f"old_text matches {len(matches)} places (lines {lines}). "
             "Include more of the surrounding text, or set replace_all."
         )
-    parts, at = [], 0
+    parts, at, line_end = [], 0, -1
     for start, end, replacement in matches:
+        if start > line_end:  # once a line, which may be a whole minified file
+            ending, line_end = ending_near(text, start), text.find("\n", start) % (len(text) + 1)
         if start >= at:
-            parts += [text[at:start], respell(text[start:end], replacement, text, start)]
+            parts += [text[at:start], respell(text[start:end], replacement, ending)]
             at = end
     return "".join(parts) + text[at:]
 
@@ -56,7 +59,7 @@ def overwrite(text: str, content: str) -> str:
     bom = BOM if text.startswith(BOM) else ""
     if "\r\n" in content or not text:  # the model chose the endings itself
         return bom + content.removeprefix(bom)
-    return bom + respell(text.removeprefix(bom), content.removeprefix(bom), text, 0)
+    return bom + respell(text.removeprefix(bom), content.removeprefix(bom), ending_near(text, 0))
 
 
 def _exact(view: str, old: str, *, overlapping: bool) -> Iterator[tuple[int, int]]:
@@ -86,9 +89,19 @@ def _loose(view: str, old: str, new: str) -> Iterator[tuple[int, int, str]]:
             yield *found.span(1), replacement.removesuffix("\n") if ends_file else replacement
 
 
-def respell(original: str, new: str, text: str, offset: int) -> str:
-    """`new` with the bytes of `original` (at `offset` in `text`) wherever the model saw no difference."""
-    shown, ending = valid(original).replace("\r\n", "\n"), _ending_near(text, offset)
+def _too_shallow(view: str, start: int, old: str, new: str) -> bool:
+    """Whether a line was quoted with too little indentation, and the new lines follow that slip."""
+    missing = view[view.rfind("\n", 0, start) + 1 : start]
+    lines = [line for line in new.split("\n") if line.strip()]
+    if "\n" in old.rstrip("\n") or not old[0].isspace() or not missing.isspace() or len(lines) < 2:
+        return False
+    opens_block = lines[0].rstrip().endswith((":", "{", "(", "["))
+    return len(indent_of(lines[1])) < len(missing + indent_of(old)) + opens_block
+
+
+def respell(original: str, new: str, ending: str) -> str:
+    """`new`, with the bytes of `original` wherever the model saw no difference."""
+    shown = valid(original).replace("\r\n", "\n")
     if shown == original and ending == "\n":
         return new
     lines = split_lines(original)
@@ -118,7 +131,7 @@ def _keep_odd_bytes(old: str, new: str) -> str:
     return old[:head] + changed + old[len(old) - tail :]
 
 
-def _ending_near(text: str, offset: int) -> str:
+def ending_near(text: str, offset: int) -> str:
     end = text.find("\n", offset)
     end = end if end >= 0 else text.rfind("\n")
     return "\r\n" if end > 0 and text[end - 1] == "\r" else "\n"

@@ -12,6 +12,7 @@ from codemeld.workspace.workspace import Content, to_bytes
 DEFAULT_LINES = 2000
 MAX_LINE_CHARACTERS = 2000
 MAX_IMAGE_BYTES = 3_750_000  # as base64, the 5 MB that providers take
+CLIPPED = re.compile(r"\[… [\d,]+ more characters\]")
 
 # How each kind begins.
 IMAGE_TYPES = {

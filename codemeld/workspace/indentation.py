@@ -6,12 +6,14 @@ from itertools import pairwise
 def reindent(new: str, quoted: str, actual: str, *, tabs: bool) -> str | None:
     """Indent `new` as `actual` is to `quoted`. None if the two do not nest alike."""
     pairs = list(zip(quoted.split("\n"), actual.split("\n"), strict=False))
-    levels = sorted({(_indent(ours), _indent(theirs)) for ours, theirs in pairs if ours.strip()}, key=_width)
+    levels = sorted(
+        {(indent_of(ours), indent_of(theirs)) for ours, theirs in pairs if ours.strip()}, key=_width
+    )
     known = dict(levels)
     if len(known) != len(levels) or any(len(a[1]) >= len(b[1]) for a, b in pairwise(levels)):
         return None
 
-    our_step = _step([_indent(line) for line in f"{quoted}\n{new}".split("\n") if line.strip()])
+    our_step = _step([indent_of(line) for line in f"{quoted}\n{new}".split("\n") if line.strip()])
     if len(levels) > 1:
         (low, low_actual), (high, high_actual) = levels[:2]
         our_step, their_step = high[len(low) :], high_actual[len(low_actual) :]
@@ -23,7 +25,7 @@ def reindent(new: str, quoted: str, actual: str, *, tabs: bool) -> str | None:
         return their_step * steps + " " * rest
 
     def indented(line: str) -> str:
-        indent = _indent(line)
+        indent = indent_of(line)
         base = max((level for level in known if len(level) <= len(indent)), key=len, default=None)
         if base is None:
             shallowest, actual_indent = levels[0]
@@ -32,12 +34,14 @@ def reindent(new: str, quoted: str, actual: str, *, tabs: bool) -> str | None:
 
     # An unchanged line keeps its trailing white space too.
     unchanged = {ours: theirs for ours, theirs in pairs if ours.strip()}
-    return "\n".join(
-        unchanged.get(line) or indented(line) if line.strip() else line for line in new.split("\n")
-    )
+    written = {line: indented(line) for line in new.split("\n") if line.strip() and line not in unchanged}
+    own_levels = set(known.values())
+    if any("\t  " in (indent := indent_of(line)) and indent not in own_levels for line in written.values()):
+        return None  # a level that is no whole number of the file's tabs
+    return "\n".join(unchanged.get(line) or written.get(line, line) for line in new.split("\n"))
 
 
-def _indent(line: str) -> str:
+def indent_of(line: str) -> str:
     return line[: len(line) - len(line.lstrip(" \t"))]
 
 

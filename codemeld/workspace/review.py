@@ -55,6 +55,9 @@ class Review:
     def all(self, *, accept: bool) -> dict[int, asks.HunkAnswer]:
         return {id: asks.HunkAnswer(id, accept) for of_file in self._hunks.values() for id in of_file}
 
+    def rejects(self, draft: Draft, answers: Mapping[int, asks.HunkAnswer]) -> bool:
+        return not any(id in answers and answers[id].accept for id in self._hunks[draft.path])
+
     async def outcome(self, draft: Draft, answers: Mapping[int, asks.HunkAnswer]) -> Outcome:
         current = await self._workspace.read(draft.path)
         made, remarks, untouched = [], [], True

@@ -16,6 +16,7 @@ from codemeld.paths.builtin import REPOSITORY_FOLDERS
 from codemeld.workspace.workspace import Workspace, to_text
 
 MAX_MATCHES = 2000  # ripgrep is stopped here
+MAX_PATTERN_CHARACTERS = 30_000
 TIMEOUT_S = 30
 
 _COMMON = ("--no-config", "--hidden", "--no-require-git", "--no-messages", "--null")
@@ -75,6 +76,8 @@ async def find_files(workspace: Workspace, folder: Path, pattern: str) -> list[s
 
 
 async def find_text(workspace: Workspace, target: Path, pattern: str, only: str | None = None) -> list[Match]:
+    if "\0" in pattern or len(pattern) > MAX_PATTERN_CHARACTERS:
+        raise Failure(f"A pattern has no NUL, and at most {MAX_PATTERN_CHARACTERS:,} characters.")
     rules, unsaved = workspace.rules(), await workspace.unsaved(target)
     wanted, prefix = glob_matcher(only) if only else bool, os.path.join(target, "")
     found: list[Match] = []

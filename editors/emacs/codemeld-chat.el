@@ -193,7 +193,7 @@ In Emacs 28, `jsonrpc-request' would strand the events behind the reply."
                         (and chat (not sandbox) (if (codemeld--chat-server chat) "starting" "stopped"))
                         (and mode (concat mode (and busy "…")))
                         (when sandbox
-                          (propertize (concat "sandbox " (car (split-string sandbox)))
+                          (propertize (concat "sandbox " (replace-regexp-in-string "\\`unavailable.*" "unavailable" sandbox))
                                       'face (and (string-prefix-p "unavailable" sandbox) 'error)))
                         (and jobs (format "%d job%s" jobs (if (= jobs 1) "" "s")))
                         (unless (seq-empty-p todos)

@@ -65,3 +65,10 @@ def test_after_edit_runs_once_trusted_and_its_failure_reaches_the_model(world):
     assert world.model.heard().count("after_edit command failed") == 1
     assert "a b.py:bad still" in world.model.heard()
     assert [event["sandbox"] for event in world.stored("verdict") if event["tool"] == "bash"] == ["on", "on"]
+
+
+def test_files_that_cannot_be_read_cost_only_themselves(world):
+    (world.root / "AGENTS.md").symlink_to("CLAUDE.md")
+    (world.root / "CLAUDE.md").symlink_to("AGENTS.md")
+    world.write(".mcp.json", "{}".encode("utf-16"))
+    assert world.run().stdout == "ok\n"

@@ -8,12 +8,15 @@ from codemeld.settings.store import SettingsStore
 def rules(world, monkeypatch):
     monkeypatch.setenv("HOME", str(world.user_home))
     world.settings(
-        "blocked_paths: ['~/notes/private', '*.pem']\nunblocked_paths: [.env.test, ~/.ssh/config, kept.pem]"
+        "blocked_paths: ['~/notes/private', '*.pem', '~/certs/**.crt']\n"
+        "unblocked_paths: [.env.test, ~/.ssh/config, kept.pem]"
     )
     world.write(
-        ".codemeld/settings.yaml", "blocked_paths: [secrets.env, config/keys/, 'data/**/raw', link]\n"
+        ".codemeld/settings.yaml",
+        "blocked_paths: [secrets.env, config/keys/, 'data/**/raw', link, /top, '*.{p12,key}']\n",
     )
     world.write("real", "")
+    world.write("../user/certs/a/b.crt", "")
     (world.root / "link").symlink_to("real")
     (world.root / "venvs/.env").mkdir(parents=True)
     settings = SettingsStore(world.root, world.home)
@@ -39,6 +42,10 @@ def rules(world, monkeypatch):
         ("data/raw", True),
         ("data/a/b/raw/c", True),
         ("real", True),
+        ("top/a", True),
+        ("a/top", False),
+        ("a/b.key", True),
+        ("../user/certs/a/b.crt", True),
         ("../elsewhere/kept.pem", True),
         ("../user/notes/private/a", True),
         ("../user/notes/private2", False),
@@ -52,3 +59,7 @@ def rules(world, monkeypatch):
 )
 def test_what_is_blocked(world, rules, name, blocked):
     assert bool(rules.blocked((world.root / name).resolve())) == blocked
+
+
+def test_a_wildcard_outside_the_project_is_listed_for_the_sandbox(world, rules):
+    assert world.user_home / "certs/a/b.crt" in rules.blocked_locations()

@@ -133,3 +133,25 @@ async def test_the_model_can_ask_the_editor(world, connect):
     definition = call("editor", query="definition", path="a.py", line=1, symbol="thing")
     await client.turn([call("editor", query="diagnostics"), definition])
     assert world.model.results() == ["a.py:1: warning: unknown", "a.py:9: def thing():"]
+
+
+async def test_always_saving_ends_with_its_session(world, connect):
+    client = await connect(mode="auto-edits")
+    world.write("a.py", "old\n")
+    client.open("a.py", "new\n")
+    await client.turn(bash("true"), answers=["always"])
+    await client.prompt("/clear")
+    await client.next("reset")
+    await client.idle()
+    client.type("a.py", "new", "newer")
+    await client.turn(bash("true"), answers=["skip"])
+    assert world.read("a.py") == "new\n"
+
+
+async def test_an_edit_still_lands_when_the_editor_cannot_save(world, client):
+    world.write("a.py", "one\n")
+    client.open("a.py")
+    client.lsp.protocol.fm.add_builtin_feature("codemeld/save", lambda _: 1 / 0)
+    client.lsp.report_server_error = lambda *_: None
+    await client.turn(edit("a.py", "one", "two"), answers=["accept"])
+    assert world.read("a.py") == client.text("a.py") == "two\n" and world.stored("changes")

@@ -72,3 +72,13 @@ async def test_cancel_withdraws_a_question_and_a_late_answer_does_nothing(world,
     await client.finish()
     assert await client.answer(ask, "once") == {}
     assert not (world.root / "made").exists()
+
+
+async def test_a_prompt_right_after_a_cancel_begins_the_next_turn(world, connect):
+    client = await connect(mode="auto-edits")
+    world.model.script(bash("echo on; sleep 500"))
+    await client.prompt()
+    await client.next("output")
+    await asyncio.gather(client.request("cancel"), client.prompt("Instead, this."))
+    await client.next("turn_end", reason="finished")
+    assert world.model.heard().endswith("Instead, this.")

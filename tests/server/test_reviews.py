@@ -148,3 +148,11 @@ async def test_a_rejected_plan_leaves_the_mode_alone(world, connect):
 async def test_the_model_asks_a_question_with_choices(world, client):
     await client.turn(call("ask_user", question="Which?", choices=["Red", "Blue"]), answers=["2"])
     assert world.model.results() == ["The user answers: Blue"]
+
+
+@pytest.mark.parametrize("choice", ["deny", "hunks"])
+async def test_a_rejected_file_is_not_proposed_again_in_other_company(world, client, choice):
+    await client.turn(
+        [write("a", "x"), write("b", "x")], [write("a", "x"), write("c", "x")], answers=[choice, "accept"]
+    )
+    assert [path.name for path in world.root.iterdir()] == ["c"]

@@ -35,7 +35,7 @@ def test_a_long_reply_reaches_the_scrollback_once_even_across_resizes(world, cha
     hold.set()
     shown = chat.finished("w2999")
     assert shown.count("─") == 2 * 120
-    assert re.findall(r"w\d+", chat.tmux("capture-pane", "-p", "-J", "-S", "-")) == words
+    assert re.findall(r"\bw\d+", chat.tmux("capture-pane", "-p", "-J", "-S", "-")) == words
 
 
 def test_a_commands_output_is_live_then_short_and_can_be_expanded(world, terminal):

@@ -122,3 +122,30 @@ def test_delete_needs_its_own_flag_and_takes_a_link_but_not_its_target(world):
 def test_make_dir_makes_parents(world):
     world.run(call("make_dir", path="a/b"))
     assert (world.root / "a/b").is_dir()
+
+
+def test_a_read_beside_a_write_does_not_count_as_having_seen_the_file(world):
+    world.write("file", "one\n")
+    world.run(read("file"))
+    world.write("file", "one\nthe user's line\n")
+    world.run([read("file"), write("file", "new\n")], options=["--continue"])
+    assert "the user's line" in world.read("file")
+
+
+def test_a_line_that_was_shown_cut_short_is_not_written_back_so(world):
+    world.write("file", long := "x" * 3000)
+    world.run(read("file"), lambda body: write("file", body["messages"][-1]["content"][2:]))
+    assert world.read("file") == long
+
+
+def test_what_a_blocked_or_protected_link_leads_to_is_so_too(world):
+    world.write("config/dev", "TOKEN=hidden")
+    world.write("stuff/tasks.json", "")
+    (world.root / "sub").mkdir()
+    (world.root / "sub/.env").symlink_to("../config/dev")
+    (world.root / ".envrc").symlink_to(world.write("config/envrc", "old"))
+    (world.root / "link").symlink_to("stuff")
+    steps = [read("config/dev"), call("grep", pattern="TOKEN"), write("config/envrc", "new")]
+    assert world.run(steps, call("move", source="link", destination=".vscode")).returncode == 3
+    assert "hidden" not in world.model.heard()
+    assert world.read("config/envrc") == "old" and not (world.root / ".vscode").exists()

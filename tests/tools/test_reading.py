@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tests.support.model import bash, call, edit, read, write
+from tests.support.model import Raw, bash, call, edit, read, write
 
 PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
 
@@ -140,3 +140,15 @@ def test_a_name_that_is_not_utf8_breaks_nothing(world):
     assert world.codemeld("run", "--continue", "--json", "Again").returncode == 0
     assert world.codemeld("rewind", "--yes").returncode == 0
     assert world.read(os.fsdecode(b"caf\xe9")) == "needle"
+
+
+def test_an_image_that_the_provider_refuses_does_not_poison_the_session(world):
+    world.write("shot.png", PNG)
+    refusal = Raw({"error": {"message": "Could not process image"}}, 400)
+    world.model.otherwise = lambda body: refusal if "base64" in str(body) else "Went on."
+    assert world.run(read("shot.png")).stdout == world.run(options=["--continue"]).stdout == "Went on.\n"
+
+
+def test_an_impossible_path_or_pattern_is_an_error_to_correct(world):
+    too_long, nul = world.results_of([read("x" * 300), call("grep", pattern="a\0")])
+    assert "too long" in too_long and "NUL" in nul

@@ -44,6 +44,7 @@ def start(world, system):
         (world.home / "global/vcs/fossil.yaml").write_text(
             re.search(r"```yaml\n(.*?)```", MANUAL.read_text(), re.S)[1]
         )
+    (world.user_home / ".gitconfig").write_text("[color]\ndiff = always\n[diff]\nnoprefix = true\n")
     world.write("app.py", "one\n")
     world.write("private notes.txt", "first secret\n")
     sh(world, START[system])

@@ -22,7 +22,7 @@ Json = dict[str, Any]
 
 LIMIT, FILTER = "its output limit", "a content filter"  # what may cut a reply short
 
-NO_IMAGES, NO_EFFORT = "no images", "no effort"
+NO_IMAGES, NO_EFFORT, BAD_IMAGE = "no images", "no effort", "bad image"
 _EFFORT_REFUSED = r"effort|not support thinking"
 _IMAGES_REFUSED = (
     r"(not|n't|no endpoints found that) support.{0,30}(image|vision|multi-?modal)"
@@ -106,6 +106,7 @@ class Wire(ABC):
         self.effort = effort
         self.quirks = quirks  # shared by all conversations with this model at this effort
         self._replay_from = 0  # the reasoning in earlier messages was refused
+        self._images_from = 0  # and one of the images in earlier messages
         self._forget()
 
     @abstractmethod
@@ -152,6 +153,15 @@ class Wire(ABC):
             if quirk not in self.quirks and refusal.says(sign):
                 self.quirks.add(quirk)
                 return quirk
+        latest = self._messages[self._images_from :]
+        if (
+            refusal.status in (400, 413, 422)
+            and refusal.says("image")
+            and any(getattr(m, "images", 0) for m in latest)
+        ):
+            self._images_from = len(self._messages)  # or one bad image would fail every later request
+            self._forget()
+            return BAD_IMAGE
         return None
 
     def reply(self, model: str, reader: Reader) -> Reply:
@@ -199,7 +209,7 @@ class Wire(ABC):
                 items = self._step(message, results, message.model == request.model, index)
             else:
                 assert isinstance(message, UserMessage), "a result must follow its call"
-                text, images = self._visible(message.text, message.images)
+                text, images = self._visible(message.text, message.images, index)
                 items = self.user(UserMessage(text, images), messages[index - 1] if index else None)
             self._encoded += map(json_text.encode, items)
             self._messages += messages[index:end]
@@ -216,11 +226,13 @@ class Wire(ABC):
         ]
         answers = []
         for result in results:
-            text, images = self._visible(result.text, result.images)
+            text, images = self._visible(result.text, result.images, index)
             answers.append(ToolResult(self.call_id(result.call, own), text, result.failed, images))
         return self.step(replace(reply, calls=calls), opaque, answers)
 
-    def _visible(self, text: str, images: list[Image]) -> tuple[str, list[Image]]:
+    def _visible(self, text: str, images: list[Image], index: int) -> tuple[str, list[Image]]:
+        if images and index < self._images_from:
+            return f"{text}\n[An image was left out: the provider refused it.]", []
         if images and NO_IMAGES in self.quirks:
             return f"{text}\n[An image was left out: this model cannot see images.]", []
         return text if images or text.strip() else "(empty)", images

@@ -31,9 +31,9 @@ operations:
     defaults: {path: .}
     steps:
       - label: Staged
-        run: [git, diff, --cached, --no-ext-diff, --no-textconv, "{revision}", --, "{path}"]
+        run: [git, diff, --cached, --no-color, --no-ext-diff, --no-textconv, "{revision}", --, "{path}"]
       - label: Unstaged
-        run: [git, diff, --no-ext-diff, --no-textconv, --ignore-submodules=dirty, --, "{path}"]
+        run: [git, diff, --no-color, --no-ext-diff, --no-textconv, --ignore-submodules=dirty, --, "{path}"]
   log:
     kind: read
     defaults: {limit: "20"}
@@ -43,7 +43,7 @@ operations:
     kind: read
     defaults: {revision: HEAD}
     steps:
-      - run: [git, show, --format=medium, --no-ext-diff, --no-textconv, "{revision}^0", --, "{path}"]
+      - run: [git, show, --no-color, --format=medium, --no-ext-diff, --no-textconv, "{revision}^0", --, "{path}"]
   blame:
     kind: read
     needs: [path]

@@ -15,7 +15,7 @@ end
 local function state(status, busy, waiting)
   return joined(
     status.mode,
-    status.sandbox and "sandbox " .. status.sandbox:match("%a*"),
+    status.sandbox and "sandbox " .. (status.sandbox:match("^unavailable") or status.sandbox),
     status.jobs and ui.counted(status.jobs, "job"),
     waiting > 0 and waiting .. " waiting" or busy and "working"
   )
