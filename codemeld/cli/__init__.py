@@ -11,12 +11,13 @@ from codemeld.errors import Failure, UsageError, explain
 
 
 def main() -> NoReturn:
-    gc.set_threshold(50_000)  # starting makes many objects and no garbage
-    args = parser().parse_args()
+    gc.disable()  # starting makes many objects and no garbage
+    args = parser(*sys.argv[1:2]).parse_args()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     command = import_module(f"codemeld.cli.{args.command or 'chat'}")
     gc.freeze()
+    gc.enable()
     try:
         status: int = command.main(args)
         sys.stdout.flush()

@@ -1,6 +1,7 @@
 """The command line, described without importing any command."""
 
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from collections.abc import Callable
 
 from codemeld import __version__
 
@@ -19,7 +20,8 @@ exit status: 0 finished, 1 failed, 2 bad usage or settings, 3 lacked an approval
 """
 
 
-def parser() -> ArgumentParser:
+def parser(first_word: str | None = None) -> ArgumentParser:
+    """Given a command's name, it knows only that one: describing them all would slow every start."""
     top = ArgumentParser(
         prog="codemeld",
         description="A coding agent for your editor and your terminal. With no command, it opens a chat.",
@@ -29,47 +31,48 @@ def parser() -> ArgumentParser:
     top.add_argument("--version", action="version", version=f"codemeld {__version__}")
     _session_options(top, resume_alone=True)
     commands = top.add_subparsers(dest="command", title="commands", metavar="COMMAND")
+    for name, (summary, describe) in _COMMANDS.items():
+        if first_word == name or first_word not in _COMMANDS:
+            command = commands.add_parser(
+                name, help=summary, description=summary, formatter_class=RawDescriptionHelpFormatter
+            )
+            if describe:
+                describe(command)
+    return top
 
-    def command(name: str, summary: str, epilog: str | None = None) -> ArgumentParser:
-        return commands.add_parser(
-            name,
-            help=summary,
-            description=summary,
-            epilog=epilog,
-            formatter_class=RawDescriptionHelpFormatter,
+
+def _run(parser: ArgumentParser) -> None:
+    parser.epilog = _RUN_STATUSES
+    parser.add_argument("prompt", help="the task, or - to read it from stdin")
+    _session_options(parser, resume_alone=False)
+    _json(parser, "print events, one a line, in place of the answer")
+    for flag, verb in (("--files-authorized", "written"), ("--files-authorized-delete", "deleted")):
+        parser.add_argument(
+            flag, action="append", default=[], metavar="PATH", help=f"may be {verb}; repeatable"
         )
 
-    run = command("run", "do one task without asking anything", _RUN_STATUSES)
-    run.add_argument("prompt", help="the task, or - to read it from stdin")
-    _session_options(run, resume_alone=False)
-    _json(run, "print events, one a line, in place of the answer")
-    for flag, verb in (("--files-authorized", "written"), ("--files-authorized-delete", "deleted")):
-        run.add_argument(flag, action="append", default=[], metavar="PATH", help=f"may be {verb}; repeatable")
 
-    command("serve", "the JSON-RPC server for editors, on stdio")
-    command("acp", "an Agent Client Protocol agent, on stdio")
-    command("demo", "a scripted tour that needs no key")
-    _permissions(command("permissions", "list, add, check or revoke grants"))
-    _yes(command("trust", "show, then accept, what this project's settings allow"), "accept without asking")
-    _sessions(command("sessions", "list, show, summarise or delete past sessions"))
+def _trust(parser: ArgumentParser) -> None:
+    _yes(parser, "accept without asking")
 
-    audit = command("audit", "every verdict in this folder's sessions, with its reason")
-    audit.add_argument("id", nargs="?", help="only this session")
-    _json(audit, "one JSON object a line")
 
-    rewind = command("rewind", "take back a session's file changes")
-    rewind.add_argument("id", nargs="?", help="default: this folder's latest session")
-    _yes(rewind, "apply; without it, only preview")
+def _audit(parser: ArgumentParser) -> None:
+    parser.add_argument("id", nargs="?", help="only this session")
+    _json(parser, "one JSON object a line")
 
-    _auth(command("auth", "sign in to a provider, sign out, or see what is set up"))
-    models = command("models", "list the models of the configured providers")
-    models.add_argument("provider", nargs="?", help="only this provider's")
-    _json(models)
-    _json(command("doctor", "what works on this host, and how to fix the rest"))
-    command("completion", "print a shell completion script").add_argument(
-        "shell", choices=("bash", "zsh", "tcsh")
-    )
-    return top
+
+def _rewind(parser: ArgumentParser) -> None:
+    parser.add_argument("id", nargs="?", help="default: this folder's latest session")
+    _yes(parser, "apply; without it, only preview")
+
+
+def _models(parser: ArgumentParser) -> None:
+    parser.add_argument("provider", nargs="?", help="only this provider's")
+    _json(parser)
+
+
+def _completion(parser: ArgumentParser) -> None:
+    parser.add_argument("shell", choices=("bash", "zsh", "tcsh"))
 
 
 def _session_options(parser: ArgumentParser, *, resume_alone: bool) -> None:
@@ -133,3 +136,20 @@ def _json(parser: ArgumentParser, meaning: str = "print JSON") -> None:
 
 def _yes(parser: ArgumentParser, meaning: str) -> None:
     parser.add_argument("--yes", action="store_true", help=meaning)
+
+
+_COMMANDS: dict[str, tuple[str, Callable[[ArgumentParser], None] | None]] = {
+    "run": ("do one task without asking anything", _run),
+    "serve": ("the JSON-RPC server for editors, on stdio", None),
+    "acp": ("an Agent Client Protocol agent, on stdio", None),
+    "demo": ("a scripted tour that needs no key", None),
+    "permissions": ("list, add, check or revoke grants", _permissions),
+    "trust": ("show, then accept, what this project's settings allow", _trust),
+    "sessions": ("list, show, summarise or delete past sessions", _sessions),
+    "audit": ("every verdict in this folder's sessions, with its reason", _audit),
+    "rewind": ("take back a session's file changes", _rewind),
+    "auth": ("sign in to a provider, sign out, or see what is set up", _auth),
+    "models": ("list the models of the configured providers", _models),
+    "doctor": ("what works on this host, and how to fix the rest", _json),
+    "completion": ("print a shell completion script", _completion),
+}

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from codemeld import __version__
 from codemeld.errors import Failure
 from codemeld.settings import yaml_file
 from codemeld.settings.store import SettingsStore
@@ -55,7 +56,7 @@ class Library:
                         else yaml_file.read_text(path)
                     )
                     if text is not None and (path not in self._loaded or self._loaded[path][0] != text):
-                        self._loaded[path] = text, yaml_file.load(path, Template, text)
+                        self._loaded[path] = text, self._parsed(path, text)
                 except Failure as error:
                     self.problems.append(str(error))
                     text = ""
@@ -80,6 +81,16 @@ class Library:
     async def aclose(self) -> None:
         pass
 
+    def _parsed(self, path: Path, text: str) -> Template:
+        """Every start needs them all, and JSON loads twenty times as fast as YAML."""
+        cached = self._settings.home / f"cache/vcs/{_digest((__version__ + text).encode())}.json"
+        with suppress(OSError, msgspec.DecodeError):
+            return msgspec.json.decode(cached.read_bytes(), type=Template)
+        template = yaml_file.load(path, Template, text)
+        with suppress(OSError):
+            write_atomically(cached, msgspec.json.encode(template))
+        return template
+
     def _install(self) -> None:
         """Copy the shipped templates to the home, also over copies that the user has not edited."""
         record = self._folder / ".installed.json"
@@ -89,7 +100,6 @@ class Library:
         for source in SHIPPED.glob("*.yaml"):
             copy, data = self._folder / source.name, source.read_bytes()
             if not copy.exists() or installed.get(copy.name) == _digest(copy.read_bytes()) != _digest(data):
-                self._folder.mkdir(exist_ok=True)
                 write_atomically(copy, data)
                 installed[copy.name] = _digest(data)
                 write_atomically(record, msgspec.json.encode(installed))

@@ -137,8 +137,10 @@ class Wire(ABC):
             for name, value in self.fields(request).items()
             if value is not None and f"no {name}" not in self.quirks
         }
-        history = b",".join([*map(json_text.encode, self.opening(request)), *self._encoded])
-        return b'%b,"%b":[%b]}' % (json_text.encode(fields)[:-1], self.history_field.encode(), history)
+        items = [*map(json_text.encode, self.opening(request)), *self._encoded] or [b""]
+        items[0] = b'%b,"%b":[%b' % (json_text.encode(fields)[:-1], self.history_field.encode(), items[0])
+        items[-1] += b"]}"
+        return b",".join(items)  # the one copy of a history that may be megabytes long
 
     def adapt(self, refusal: Refusal) -> str | None:
         """Change what the server objects to, if we can do without it, and name the change."""
