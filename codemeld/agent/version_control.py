@@ -46,8 +46,9 @@ class WorkingCopy:
                     self._chat.agent.tell(status, "status")
 
             self._project.runner.prepare()
-            self._project.providers.prepare()
             self._chat.turn.tasks.append(telling := self._chat.start(tell))
+            await asyncio.sleep(0)  # the program is sent off, and runs while the HTTP code loads
+            self._project.providers.prepare()
             await asyncio.wait([telling], timeout=PATIENCE_S)
 
     async def read_ahead(self) -> None:

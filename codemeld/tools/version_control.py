@@ -1,14 +1,11 @@
 """Version control, whichever system the project uses."""
 
 import os
-import shlex
-from collections.abc import Callable
 
 from codemeld.errors import Failure
 from codemeld.permissions.effects import Effect, Read, VersionControl
 from codemeld.protocol.display import counted
 from codemeld.tools.base import Context, Result, Tool
-from codemeld.tools.command import Command
 from codemeld.vcs import commands
 from codemeld.vcs.commands import Invocation
 from codemeld.vcs.library import Library, Repository
@@ -52,23 +49,16 @@ class Vcs(Tool):
     async def run(self, context: Context) -> Result:
         repository, planned = self._plan(context)
         reading = commands.operation_of(repository, self.operation).kind == "read"
-        disarmed: dict[int, list[str]] = {}
+        timeout, blocked = READ_TIMEOUT_S if reading else CHANGE_TIMEOUT_S, context.workspace.rules().blocked
         parts: list[str] = []
         for each in planned:
-            argv, template = each.argv, each.template
-            if reading and (disarm := template.reads.disarm):
-                if id(disarm) not in disarmed:
-                    disarmed[id(disarm)] = commands.disarming_options(
-                        disarm, await _listing(context, disarm.list, each)
-                    )
-                argv = [*argv[: each.options_at], *disarmed[id(disarm)], *argv[each.options_at :]]
-            blocked = context.workspace.rules().blocked
+            template = each.template
             sieve = (
                 DiffSieve(template.file_header, repository.root, blocked) if template.file_header else None
             )
-            command = await _finished(
-                context, argv, each, READ_TIMEOUT_S if reading else CHANGE_TIMEOUT_S, sieve
-            )
+            command = await context.start(each.argv, each.env, sieve)
+            if not await command.wait(timeout):
+                raise Failure(f"{self.operation} was stopped after {timeout} s.\n{command.output.take()}")
             lines = command.report("").split("\n")
             text = "\n".join(line for line in lines if not line.startswith(tuple(template.noise)))
             if command.status:
@@ -101,30 +91,3 @@ class Vcs(Tool):
         if paths := [os.path.relpath(context.path(path), context.workspace.root) for path in self._paths()]:
             given["path"] = paths
         return repository, commands.invocations(repository, self.operation, given)
-
-
-async def _listing(context: Context, argv: list[str], like: Invocation) -> str:
-    """Whole, since what it misses would stay armed. It may end with 1 for "none"."""
-    chunks: list[bytes] = []
-
-    def keep(chunk: bytes) -> bytes:
-        chunks.append(chunk)
-        return chunk
-
-    command = await _finished(context, argv, like, READ_TIMEOUT_S, keep)
-    if command.status not in (0, 1):
-        raise Failure(command.report())
-    return os.fsdecode(b"".join(chunks))
-
-
-async def _finished(
-    context: Context,
-    argv: list[str],
-    like: Invocation,
-    timeout: float,
-    sieve: Callable[[bytes], bytes] | None,
-) -> Command:
-    command = await context.start(argv, like.env, sieve)
-    if not await command.wait(timeout):
-        raise Failure(f"`{shlex.join(argv)}` was stopped after {timeout:g} s.\n{command.output.take()}")
-    return command

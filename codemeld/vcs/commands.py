@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from codemeld.errors import Failure
 from codemeld.vcs.library import Repository
-from codemeld.vcs.template import Disarm, Operation, Pattern, Template
+from codemeld.vcs.template import Operation, Pattern, Template
 
 # Each begins with no dash, and has nothing that makes a refspec, a URL, a query or a path inside a revision.
 _SHAPES = {
@@ -28,7 +28,6 @@ class Invocation(NamedTuple):
     template: Template
     label: str | None = None
     refusal: str | None = None  # set for a precondition: why to stop if it prints nothing
-    options_at: int = 1  # where in `argv` more options can go
 
 
 def operation_of(repository: Repository, name: str) -> Operation:
@@ -61,9 +60,8 @@ def invocations(repository: Repository, name: str, given: Values) -> list[Invoca
         program, *rest = _filled(pattern, values)
         if operation.kind == "change":
             return Invocation([program, *rest], template.env, template, label, refusal)
-        wrapper = template.reads.wrapper
-        argv = [*wrapper, program, *template.reads.options, *rest]
-        return Invocation(argv, template.env | template.reads.env, template, label, refusal, len(wrapper) + 1)
+        argv = [*template.reads.wrapper, program, *template.reads.options, *rest]
+        return Invocation(argv, template.env | template.reads.env, template, label, refusal)
 
     check = operation.refuse_if_silent
     result = [invocation(check.run, None, check.because)] if check else []
@@ -77,12 +75,6 @@ def invocations(repository: Repository, name: str, given: Values) -> list[Invoca
         else:
             result.append(invocation(step.run, step.label))
     return result
-
-
-def disarming_options(disarm: Disarm, listing: str) -> list[str]:
-    return [
-        disarm.option.replace("{found}", found) for found in re.findall(disarm.pattern, listing, re.MULTILINE)
-    ]
 
 
 def _filled(pattern: Pattern, values: Values) -> Iterator[str]:

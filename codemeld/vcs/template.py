@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from codemeld.settings.schema import Command, Section, Text
+from codemeld.settings.schema import Section, Text
 
 # An inner list stands or falls as one, for an option that takes its value as the next argument.
 Pattern = Annotated[list[str | list[str]], Meta(min_length=1)]
@@ -32,22 +32,10 @@ class Operation(Section):
     refuse_if_silent: Precondition | None = None
 
 
-class Disarm(Section):
-    """Each match of `pattern` in the output of `list` adds one `option` to every read."""
-
-    list: Command
-    pattern: str
-    option: str
-
-    def __post_init__(self) -> None:
-        _check(self.pattern)
-
-
 class Reads(Section):
     env: dict[str, str] = {}
     wrapper: list[str] = []  # goes in front of the program
     options: list[str] = []  # go right after the program's name
-    disarm: Disarm | None = None
 
 
 class Template(Section):

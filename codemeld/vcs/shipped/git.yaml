@@ -7,18 +7,30 @@ env: {GIT_LITERAL_PATHSPECS: "1"}
 
 # A read runs no program that the repository's configuration names.
 reads:
-  env: {GIT_OPTIONAL_LOCKS: "0", GIT_NO_LAZY_FETCH: "1", CODEMELD_EMPTY: ""}
+  env: {GIT_OPTIONAL_LOCKS: "0", GIT_NO_LAZY_FETCH: "1"}
   options: [
     --no-pager, -c, core.fsmonitor=false, -c, core.hooksPath=/dev/null, -c, log.showSignature=false,
     -c, protocol.allow=never, -c, color.ui=never, -c, core.quotePath=false, -c, status.submoduleSummary=false,
     -c, diff.submodule=short, -c, diff.autoRefreshIndex=false, -c, diff.noPrefix=false,
     -c, diff.mnemonicPrefix=false, -c, diff.srcPrefix=a/, -c, diff.dstPrefix=b/, -c, diff.relative=false,
   ]
-  # Filters have names of their own, so they are listed first, then emptied one by one.
-  disarm:
-    list: [git, config, --show-scope, --name-only, --get-regexp, '^filter\.']
-    pattern: '^(?:local|worktree)\t(.*)$'
-    option: "--config-env={found}=CODEMELD_EMPTY"
+  # Filters have names of their own, so those that the repository sets are listed, then emptied one by one.
+  wrapper:
+    - sh
+    - -c
+    - |
+      filters=$(git config --show-scope --name-only --get-regexp '^filter\.') || [ $? = 1 ] || exit
+      count=${GIT_CONFIG_COUNT:-0}
+      while read -r scope key; do
+        case $scope in local | worktree)
+          export "GIT_CONFIG_KEY_$count=$key" "GIT_CONFIG_VALUE_$count="
+          count=$((count + 1))
+        esac
+      done <<END
+      $filters
+      END
+      GIT_CONFIG_COUNT=$count exec "$@"
+    - sh
 
 operations:
   status:
