@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from codemeld.errors import UsageError
-from codemeld.settings.schema import ProviderSettings, Routing, Settings
+from codemeld.settings.schema import Price, ProviderSettings, Routing, Settings
 
 CHATGPT = "openai-chatgpt"
 ANTHROPIC_VERSION = "2026-10-21"
@@ -24,6 +24,7 @@ class Provider(Struct, kw_only=True):
     auth_header: str | None = None
     context_window: int | None = None
     routing: Routing | None = None
+    prices: dict[str, Price] = {}
     login_url: str | None = None
     key_variable: str | None = None  # set for the built-in providers that need a key
     key_page: str | None = None  # where people get one

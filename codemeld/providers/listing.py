@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from codemeld.protocol.display import escaped
 from codemeld.protocol.values import Usage
+from codemeld.settings.schema import Price
 
 _WINDOW_FIELDS = (
     "context_length",
@@ -24,19 +25,11 @@ _NOT_FOR_CHAT = (
 )
 
 
-class Price(Struct, omit_defaults=True):
-    """US dollars for a million tokens."""
-
-    input: float
-    output: float
-    cache_read: float | None = None
-    cache_write: float | None = None
-
-    def of(self, usage: Usage, cache_written: int) -> float:
-        read = self.input if self.cache_read is None else self.cache_read
-        plain = max(usage.input - usage.cached - cache_written, 0)
-        prompt = plain * self.input + usage.cached * read + cache_written * (self.cache_write or self.input)
-        return (prompt + usage.output * self.output) / 1e6
+def cost_of(usage: Usage, cache_written: int, price: Price) -> float:
+    read = price.input if price.cache_read is None else price.cache_read
+    plain = max(usage.input - usage.cached - cache_written, 0)
+    prompt = plain * price.input + usage.cached * read + cache_written * (price.cache_write or price.input)
+    return (prompt + usage.output * price.output) / 1e6
 
 
 class Model(Struct, omit_defaults=True):

@@ -123,8 +123,10 @@ class Providers:
     def model(self, model: str) -> Model:
         """What is known of `provider/model` without asking."""
         name, _, model_id = model.partition("/")
-        known = self.lists.known(self.all()[name]) if name in self.all() else None
-        return (known.models.get(model_id) if known else None) or Model(model_id)
+        provider = self.all().get(name)
+        known = self.lists.known(provider) if provider else None
+        listed = (known.models.get(model_id) if known else None) or Model(model_id)
+        return replace(listed, price=provider.prices.get(model_id, listed.price)) if provider else listed
 
     def window(self, model: str) -> int | None:
         provider = self.all().get(model.partition("/")[0])
@@ -157,7 +159,11 @@ class Providers:
                 return []
             if not models:
                 failures.append(f"{name} lists no model that can call tools.")
-            return [(f"{name}/{model.id}", model) for model in models]
+            prices = self.all()[name].prices
+            return [
+                (f"{name}/{model.id}", replace(model, price=prices.get(model.id, model.price)))
+                for model in models
+            ]
 
         lists = await asyncio.gather(*map(of, names))
         return dict(pair for pairs in lists for pair in pairs), failures

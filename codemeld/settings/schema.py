@@ -29,6 +29,15 @@ class Routing(Section):
     zdr: bool | None = None
 
 
+class Price(Section):
+    """US dollars for a million tokens."""
+
+    input: float
+    output: float
+    cache_read: float | None = None
+    cache_write: float | None = None
+
+
 class ProviderSettings(Section):
     """A built-in provider needs only the fields that differ from its defaults."""
 
@@ -39,6 +48,7 @@ class ProviderSettings(Section):
     login_url: str | None = None
     context_window: Annotated[int, Meta(gt=0)] | None = None
     routing: Routing | None = None
+    prices: dict[str, Price] = {}  # by model
 
 
 class ModeSettings(Section):

@@ -123,3 +123,9 @@ def test_requests_only_grow_at_the_end(world):
     for earlier, later in zip(world.model.requests, world.model.requests[1:], strict=False):
         assert later["tools"] == earlier["tools"]
         assert later["messages"][: len(earlier["messages"])] == earlier["messages"]
+
+
+def test_a_price_in_the_settings_gives_the_cost(world):
+    world.settings(provider="prices: {scripted: {input: 0, output: 15}}")
+    world.run()
+    assert world.stored("turn_end")[0]["usage"]["cost"] == 10 * 15 / 1e6

@@ -4,8 +4,9 @@ import pytest
 
 from codemeld.errors import UsageError
 from codemeld.providers import accounts, model_lists
-from codemeld.providers.listing import Model, Price, models_in
+from codemeld.providers.listing import Model, models_in
 from codemeld.providers.service import Providers
+from codemeld.settings.schema import Price
 from tests.providers.formats import ANTHROPIC, CHAT, RESPONSES
 from tests.support.remote import Plain, Stream, error
 

@@ -15,7 +15,7 @@ from codemeld.providers import json_text
 from codemeld.providers.catalog import Provider
 from codemeld.providers.conversation import Message, Reply, Request, ToolResult, UserMessage
 from codemeld.providers.json_text import is_object
-from codemeld.providers.listing import Model
+from codemeld.providers.listing import Model, cost_of
 from codemeld.providers.refusals import Refusal
 
 Json = dict[str, Any]
@@ -180,7 +180,7 @@ class Wire(ABC):
         kept = json_text.encode({self.provider.api: opaque}).decode() if opaque else None
         text, reasoning = str(reader.text), str(reader.reasoning)
         if (usage := reader.usage) and usage.cost is None and self.model.price:
-            usage.cost = self.model.price.of(usage, reader.cache_written)
+            usage.cost = cost_of(usage, reader.cache_written, self.model.price)
         return Reply(model, text, reasoning, calls, kept, reader.usage, reader.cut_short)
 
     def tools(self, request: Request, schema_field: str = "parameters") -> list[Json]:
