@@ -10,7 +10,7 @@ from msgspec import structs
 
 from codemeld.agent.failures import FORESEEN
 from codemeld.errors import Failure, explain
-from codemeld.permissions.effects import Contact, Effect, OnPath, Shell, UseMcp, VersionControl
+from codemeld.permissions.effects import Contact, Delete, Effect, OnPath, Shell, UseMcp, VersionControl, Write
 from codemeld.permissions.judge import Situation, judge
 from codemeld.permissions.verdict import Confinement, Verdict
 from codemeld.protocol.asks import Answer, Choice
@@ -52,8 +52,10 @@ async def verdict_on(call: Call, effects: Sequence[Effect], *, remembering: bool
     chat, project = call.chat, call.project
     if _runs_a_program(effects):
         await project.runner.support()
-    elif effects and isinstance(effects[0], OnPath):
-        await project.follow_links()
+    if effects and call.began:  # codemeld's own status prints only names, and must not wait for the index
+        await project.follow_blocked_links()
+    if effects and isinstance(effects[0], Write | Delete):
+        await project.follow_protected_links()
     situation = Situation(
         mode=call.mode,
         settings=project.settings,
@@ -89,7 +91,8 @@ def enforce(call: Call, effects: Sequence[Effect], verdict: Verdict) -> None:
 
 
 def record(call: Call, effects: Sequence[Effect], verdict: Verdict, answer: str | None) -> None:
-    call.project.links_outdated |= verdict.decision == "ask"
+    if verdict.decision == "ask":
+        call.project.doubt_links()
     arguments = call.masker.mask(call.arguments)[:MAX_RECORDED_ARGUMENTS]
     sandbox = _sandbox_state(call, verdict) if _runs_a_program(effects) else None
     reason = call.masker.mask(verdict.reason)

@@ -107,7 +107,8 @@ async def _run_one(call: Call) -> None:
         result.output += reminder
     except Exception as error:
         result = Result(described(error, call.project.home), failed=True)
-    call.project.links_outdated |= not call.parallel
+    if not call.parallel:
+        call.project.doubt_links()
     call.end(result)
 
 

@@ -29,12 +29,14 @@ class Project:
         self.root, self.home = self.settings.root, self.settings.home
         self.workspace = Workspace(self.root, self.rules, editor or Editor())
         self.index = FileIndex(self.root, self.rules)
-        self.checkpoints = Checkpoints(self.home, self.index, not self.settings.root_holds_user_home)
+        self.checkpoints = Checkpoints(
+            self.home, self.index, not self.settings.root_holds_user_home, self.follow_blocked_links
+        )
         self.runner = Runner(self.root, self.home)
         self.providers = Providers(self.settings)
         self.sessions = Catalog(self.home, self.root)
         self._services: dict[type, Service] = {}
-        self.links_outdated = True  # set whenever something may have made a link, or named new hooks
+        self._blocked_links_known = self._protected_links_known = False
         self._protected = tuple(run_by_repositories(self.root))
         self._links: tuple[tuple[Path, Path], ...] = ()
         self._rules: tuple[object, PathRules] | None = None
@@ -50,20 +52,26 @@ class Project:
             )
         return self._rules[1]
 
-    async def follow_links(self) -> None:
-        """What a blocked or protected symlink leads to is so too, for the tools as for the sandbox."""
-        if self.links_outdated:
+    def doubt_links(self) -> None:
+        """Something may have made a symlink, or named new hooks."""
+        self._blocked_links_known = self._protected_links_known = False
+
+    async def follow_blocked_links(self) -> None:
+        """What a blocked symlink leads to is blocked too: for tools, verdicts and checkpoints alike."""
+        if not self._blocked_links_known:
+            blocked, _ = await self.index.guarded()
+            self._links = tuple((path, Path(os.path.realpath(path))) for path in blocked if path.is_symlink())
+            self._blocked_links_known = True
+
+    async def follow_protected_links(self) -> None:
+        """Likewise, for structured writes. The sandbox looks for itself before each command."""
+        if not self._protected_links_known:
             from codemeld.sandbox.layout import find_protected
 
-            blocked, protected = await self.index.guarded()
-            linked = (
-                os.path.realpath(path)
-                for path in find_protected(self.rules(), protected)
-                if os.path.realpath(path) != path
-            )
+            protected = find_protected(self.rules(), await self.protected_now())
+            linked = (target for path in protected if (target := os.path.realpath(path)) != path)
             self._protected = (*run_by_repositories(self.root), *sorted(linked))
-            self._links = tuple((path, Path(os.path.realpath(path))) for path in blocked if path.is_symlink())
-            self.links_outdated = False
+            self._protected_links_known = True
 
     def masker(self) -> Masker:
         keys = self.settings.current.web_research.keys().values()

@@ -68,7 +68,7 @@ async def converse(chat: Chat) -> None:
 async def taking_turn(chat: Chat) -> AsyncIterator[None]:
     """However the body ends, the turn ends with one `turn_end` event."""
     chat.turn, end = Turn(chat), TurnEnded("finished")
-    chat.project.links_outdated = True
+    chat.project.doubt_links()
     try:
         yield
     except asyncio.CancelledError:

@@ -22,6 +22,7 @@ PATIENCE_S = 2  # a slower status reaches the model at its next step
 
 
 async def diff(chat: Chat) -> str:
+    await chat.project.follow_blocked_links()
     return await gate.read_quietly(Call.own(chat.agent, Vcs("diff")))
 
 

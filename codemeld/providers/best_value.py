@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from codemeld.protocol.values import Usage
-from codemeld.providers.listing import calls_tools, field, number, price_in
+from codemeld.providers.listing import calls_tools, cost_of, field, number, price_in
 from codemeld.settings.schema import Routing
 
 MIN_UPTIME_PERCENT = 95
@@ -23,7 +23,7 @@ def by_value(routing: Routing, listing: Any) -> Routing:
 
     def dollars_for_speed(endpoint: Any) -> tuple[float, float]:
         price, speed = price_in(endpoint), _speed(endpoint) or usual_speed
-        return (price.of(TYPICAL_STEP, 0) / speed if price else float("inf")), -speed
+        return (cost_of(TYPICAL_STEP, 0, price) / speed if price else float("inf")), -speed
 
     order = [endpoint["tag"] for endpoint in sorted(sound, key=dollars_for_speed)]
     return replace(routing, sort="price", order=routing.order or order or None)

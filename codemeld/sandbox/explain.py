@@ -33,6 +33,7 @@ _SOCKET = re.compile(r"docker daemon|\.sock(et)?\b|connect to bus|unix socket", 
 _NAME = re.compile(r"""['"‘`]([^'"’`\n]+)['"’`]|([^\s'"‘’`:,()\[\]]+)""")
 
 _BUILD = "Ask the user to switch to Build, where commands run outside the sandbox once approved."
+_NOT_CHECKED_OUT = " git left that path as it was, so it now differs from HEAD: do not commit it."
 _TEMP = "Temporary files go in $TMPDIR."
 
 
@@ -58,7 +59,8 @@ def explain_failure(output_tail: str, boundary: Boundary) -> str | None:
     if _SOCKET.search(refusals):
         return f"The sandbox keeps commands from the sockets of other programs, such as Docker's. {_BUILD}"
     if refusals:
-        return _explain_write(names, boundary)
+        left_behind = re.search("unable to (unlink|create file)", refusals)
+        return _explain_write(names, boundary) + _NOT_CHECKED_OUT * bool(left_behind)
     if boundary.writable and not boundary.network and _NOT_LISTENING.search(output_tail):
         return (
             "The sandbox's loopback has only the servers that this session's commands started. To reach "

@@ -12,7 +12,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from codemeld.errors import Failure
+from codemeld.paths.builtin import PROJECT_SETTINGS
+from codemeld.paths.repositories import repository_above
 from codemeld.sandbox.spawner import linux
+from codemeld.settings.store import LOCAL_IGNORES
 
 # Each with content that changes nothing; None is a folder.
 PLACEHOLDERS = {".codemeld": None, ".git/commondir": b".\n", ".git/hooks": None, ".hg/hgrc": b""}
@@ -79,11 +82,14 @@ def _make(path: str, content: bytes | None) -> None:
     folder = os.path.dirname(path)
     if not os.access(f"{folder}/", os.W_OK) or os.path.lexists(path) or os.path.islink(folder):
         return
+    is_settings = os.path.basename(path) == PROJECT_SETTINGS
     # Git must never find it empty, nor another codemeld unmarked, so it is complete before it has its name.
     draft = Path(folder, f".codemeld-{os.urandom(6).hex()}.tmp")
     try:
         if content is None:
             draft.mkdir()
+            if is_settings and repository_above(folder, ".git") and not repository_above(folder, ".hg"):
+                (draft / ".gitignore").write_text(LOCAL_IGNORES)  # else `git stash -u` fails to remove it
         else:
             with draft.open("xb") as file:
                 file.write(content)
@@ -92,7 +98,7 @@ def _make(path: str, content: bytes | None) -> None:
             linux.rename_exclusively(str(draft), linux.AT_FDCWD, path)
     finally:
         with suppress(FileNotFoundError):
-            (os.rmdir if content is None else os.unlink)(draft)
+            _remove(str(draft))
 
 
 def _open(path: str) -> int | None:
@@ -107,5 +113,15 @@ def _release(path: str, lock: int) -> None:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         found = os.lstat(path)
         if found.st_mtime_ns == _MARK_NS and os.path.samestat(found, os.fstat(lock)):
-            (os.rmdir if os.path.isdir(path) else os.unlink)(path)
+            _remove(path)
     os.close(lock)
+
+
+def _remove(path: str) -> None:
+    if os.path.isdir(path) and is_unused(path):
+        Path(path, ".gitignore").unlink(missing_ok=True)
+    (os.rmdir if os.path.isdir(path) else os.unlink)(path)
+
+
+def is_unused(folder: str) -> bool:
+    return set(os.listdir(folder)) <= {".gitignore"}

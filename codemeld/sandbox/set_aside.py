@@ -13,7 +13,7 @@ from codemeld.errors import explain
 from codemeld.paths import repositories
 from codemeld.paths.rules import PathRules
 from codemeld.sandbox.layout import find_protected, parents
-from codemeld.sandbox.placeholders import PLACEHOLDERS
+from codemeld.sandbox.placeholders import PLACEHOLDERS, is_unused
 
 SUFFIX = ".set-aside"
 _CLOCK_TICK_NS = 20_000_000  # file times lag behind the clock
@@ -65,7 +65,9 @@ class Inspection:
         placeholder = PLACEHOLDERS.get(path.removeprefix(f"{self._root}/"), False)  # another command's
         if stat.S_ISDIR(found.st_mode):
             may_stay = placeholder is None or path.endswith("/.git/hooks")
-            return may_stay and all(name.endswith(".sample") for name in os.listdir(path))
+            return may_stay and (
+                is_unused(path) or all(name.endswith(".sample") for name in os.listdir(path))
+            )
         if not stat.S_ISREG(found.st_mode) or found.st_size > 4096:
             return False
         with suppress(OSError, UnicodeError):

@@ -20,6 +20,7 @@ from codemeld.storage import fingerprint, locked
 
 TEAM_FILE = ".codemeld/settings.yaml"
 LOCAL_FILE = ".codemeld/settings.local.yaml"
+LOCAL_IGNORES = "settings.local.yaml\n.gitignore\n"  # .codemeld/.gitignore
 # Project files that, like its settings, count only once accepted.
 TRUSTED_FILES = (
     ".codemeld/vcs/*.yaml",
@@ -180,7 +181,7 @@ class SettingsStore:
             raise Failure(f"{file} leads elsewhere through a symlink, so codemeld does not write it.")
         file.parent.mkdir(exist_ok=True)
         if not (ignore := file.parent / ".gitignore").is_symlink() and not ignore.exists():
-            ignore.write_text("settings.local.yaml\n.gitignore\n")
+            ignore.write_text(LOCAL_IGNORES)
         before, after = (Counter(trust.entries_of(name, d)) for d in yaml_file.edit(file, Settings, change))
         removed = before.keys() - after.keys()
         trust.save(self.home, folder, (trust.accepted(self.home, folder) - removed).union(after - before))

@@ -54,7 +54,7 @@ class Move(Tool):
             raise Failure(
                 f"{self.source} is a link to a folder, so moving it could make protected paths. Use bash."
             )
-        return [Write(end.path / name, end.spelled / name) for name in _tree(ends[0].path) for end in ends]
+        return [Write(end.path / name, end.spelled / name) for name in tree(ends[0].path) for end in ends]
 
     async def run(self, context: Context) -> Result:
         source, destination = (effect.path for effect in context.effects[:2] if isinstance(effect, OnPath))
@@ -82,7 +82,7 @@ class DeletePath(Tool):
 
     def effects(self, context: Context) -> list[Effect]:
         top = Delete.at(context.path(self.path), follow=False)
-        return [Delete(top.path / name, top.spelled / name) for name in _tree(top.path)]
+        return [Delete(top.path / name, top.spelled / name) for name in tree(top.path)]
 
     async def run(self, context: Context) -> Result:
         await _check_removable(context.target, context)
@@ -109,7 +109,7 @@ def _is_folder(path: Path) -> bool:
     return path.is_dir() and not path.is_symlink()
 
 
-def _tree(top: Path) -> list[Path]:
+def tree(top: Path) -> list[Path]:
     """The path itself, then everything below it, relative to it."""
 
     def refuse(error: OSError) -> None:

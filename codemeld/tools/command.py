@@ -7,6 +7,10 @@ from collections.abc import Callable
 from codemeld.sandbox.runner import Boundary, Process
 from codemeld.tools.output import Output, plain
 
+_SYSTEM_REFUSAL = re.compile(
+    r"^.*[:\]] (?:Read-only file system|Device or resource busy|Permission denied)\b.*",
+    re.MULTILINE,
+)
 _LOCAL_ADDRESS = re.compile(r"https?://(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\]):\d+[\w/.-]*")
 
 
@@ -49,10 +53,12 @@ class Command:
             lines += self._process.notes
             if self.status:
                 lines.append(f"[exit status {self.status}]")
-            if self.status and self.boundary:
+            # A pipe to `tail` hides the status, and git carries on without the files that it cannot write.
+            complaints = text[-4000:] if self.status else "\n".join(_SYSTEM_REFUSAL.findall(text[-4000:]))
+            if complaints and self.boundary:
                 from codemeld.sandbox.explain import explain_failure
 
-                lines += filter(None, [explain_failure(text[-4000:], self.boundary)])
+                lines += filter(None, [explain_failure(complaints, self.boundary)])
         return "\n".join(lines) or if_silent
 
     async def _collect(self, sieve: Sieve) -> None:

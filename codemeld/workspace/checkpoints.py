@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,10 +21,17 @@ _PRUNE_AFTER_BYTES = 128 << 20
 
 
 class Checkpoints:
-    def __init__(self, home: Path, index: FileIndex, snapshots: bool) -> None:
+    def __init__(
+        self,
+        home: Path,
+        index: FileIndex,
+        snapshots: bool,
+        settle_rules: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
         """Without `snapshots`, what commands change is not covered."""
         self.versions = Versions(home)
         self._home, self._index, self._snapshots = home, index, snapshots
+        self._settle_rules = settle_rules  # finds what else is blocked, before anything is copied
         self._tracker: Tracker | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._catching_up: asyncio.Task[None] | None = None
@@ -100,6 +107,8 @@ class Checkpoints:
         from codemeld.workspace.tracker import Tracker
 
         tracker = self._tracker = self._tracker or Tracker(self._home, self._index, self.versions)
+        if self._settle_rules:
+            await self._settle_rules()
         rules, spared, self._spared = self._index.rules(), self._spared, {}
         changes, uncovered = await in_background(lambda: tracker.catch_up(rules, spared if watched else None))
         self._changes += changes

@@ -58,3 +58,33 @@ def test_auto_edits_asks_where_it_cannot_be_confined(world, traits):
     done = run_on(world, traits, bash("touch new"))
     assert done.returncode == 3 and "unavailable" in done.stderr
     assert not list(world.root.iterdir())
+
+
+@pytest.mark.parametrize("traits", [[], ["no-namespaces"]])
+def test_no_placeholder_gets_in_gits_way(world, traits):
+    world.commit_all()
+    world.write("new", "mine")
+    run_on(world, traits, bash("git stash -qu && test ! -e new && git stash pop -q >/dev/null && cat new"))
+    assert world.model.results() == ["mine"]
+    assert sorted(path.name for path in world.root.iterdir()) == [".git", "new"]
+
+
+@pytest.mark.parametrize("traits", [[], ["no-namespaces"]])
+def test_a_refusal_is_explained_even_where_the_status_hides_it(world, traits):
+    world.write(".envrc", "old")
+    world.commit_all()
+    world.git("switch", "-qc", "other")
+    world.write(".envrc", "new")
+    world.commit_all()
+    run_on(world, traits, bash("touch ../outside 2>&1 | tail -3"), bash("git switch -q main"))
+    outside, switched = world.model.results()
+    assert "is outside it" in outside and "do not commit it" in switched
+
+
+@pytest.mark.parametrize("mode", ["build", "auto-edits"])
+def test_what_a_blocked_link_leads_to_is_neither_printed_nor_kept(world, mode):
+    world.write("config/dev", "TOKEN=hidden-value")
+    (world.root / ".env").symlink_to("config/dev")
+    world.run(bash("cat config/dev"), bash("echo ok"), mode=mode)
+    assert world.model.results()[1] == "ok" and "hidden-value" not in world.model.heard()
+    assert not any(b"hidden-value" in path.read_bytes() for path in world.home.rglob("*") if path.is_file())

@@ -36,6 +36,10 @@ class DirectWrites:
         self._expected |= zip(paths, versions, strict=True)
         self._approved |= {str(path): None if text is None else digest(text) for path, text in texts.items()}
 
+    def forget(self, path: Path) -> None:
+        """Somebody else has changed the file since it was expected."""
+        self._expected.pop(path, None)
+
     async def catch(self, done_with: Collection[Path] = ()) -> None:
         """Call it before anything of ours writes, so that the record keeps the order of events."""
         await asyncio.shield(self._catch(done_with))

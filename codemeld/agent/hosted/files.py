@@ -12,7 +12,7 @@ from codemeld.agent import gate, tracking
 from codemeld.agent.call import Call
 from codemeld.errors import Failure
 from codemeld.permissions.effects import Write
-from codemeld.protocol.display import counted
+from codemeld.protocol.display import counted, valid
 from codemeld.tools.base import Context, Result
 from codemeld.tools.editing import WriteFile, refuse_masks
 from codemeld.tools.reading import ReadFile
@@ -58,7 +58,7 @@ class _Write(WriteFile, kw_only=True):
 class Files:
     def __init__(self, chat: Chat) -> None:
         self._chat, self._workspace = chat, chat.project.workspace
-        self._known: dict[Path, str] = {}
+        self.known: dict[Path, str] = {}  # each file as the guest last read or wrote it
 
     async def read(self, path: str, line: int | None, limit: int | None) -> str | None:
         found: list[str | None] = []
@@ -72,17 +72,19 @@ class Files:
         return "".join(lines[:limit])
 
     async def write(self, visit: Visit, path: str, content: str) -> None:
+        if valid(content) != content:
+            raise Failure("The text is not valid Unicode.")
         name = self._workspace.name(path)
         target = Write.at(self._workspace.root / name.replace("\0", "")).path
         draft = visit.allowed_edits.get(target)
         if draft and as_shown(draft.text or "") == as_shown(content):
             del visit.allowed_edits[target]
-            await self._write_allowed(draft)
+            await self._write_allowed(visit, draft)
             self._remember(target, draft.text or "")
             return
 
         await visit.direct_writes.catch(done_with=[target])
-        tool = _Write(name, content, known=self._known.get(target))
+        tool = _Write(name, content, known=self.known.get(target))
         call = Call.own(self._chat.agent, tool, {"path": name, "content": content})
         if target in visit.allowed_edits:
             call.approved = visit.allowed_edits.pop(target) is None
@@ -92,22 +94,29 @@ class Files:
             raise Failure(f"{said}\nRead the file again before you change it further.")
         self._remember(target, now.text)
 
-    async def _write_allowed(self, draft: Draft) -> None:
+    async def _write_allowed(self, visit: Visit, draft: Draft) -> None:
         """The gate has seen it. Some guests write the file themselves at this same moment, so what is on
         disk now is no `before` to keep: that was taken when they asked."""
         current = await self._workspace.read(draft.path)
-        if current and current.unsaved:
+        now, base, wanted = (
+            as_shown(text or "") for text in (current.text if current else None, draft.base, draft.text)
+        )
+        saved_meanwhile = current and not current.unsaved and now != base and not wanted.startswith(now)
+        if saved_meanwhile:
+            visit.direct_writes.forget(draft.path)
+            await visit.direct_writes.catch()
+        if saved_meanwhile or (current and current.unsaved):
             review = Review(self._workspace, [draft])
             await tracking.land(self._chat.agent, review, draft, review.all(accept=True))
-        elif current is None or as_shown(current.text) != as_shown(draft.text or ""):
+        elif current is None or now != wanted:
             over = current and structs.replace(current, buffer=None)
             await self._workspace.write(draft.path, draft.text or "", over)
 
     def _remember(self, path: Path, text: str) -> None:
-        self._known.pop(path, None)
-        self._known[path] = text
-        if len(self._known) > MAX_REMEMBERED:
-            del self._known[next(iter(self._known))]
+        self.known.pop(path, None)
+        self.known[path] = text
+        if len(self.known) > MAX_REMEMBERED:
+            del self.known[next(iter(self.known))]
 
 
 def on_disk(path: Path) -> str | None:

@@ -42,7 +42,7 @@ class Host:
     @asynccontextmanager
     async def visited(self) -> AsyncIterator[Visit]:
         with closing(await self._chat.project.checkpoints.watch()) as watch:
-            self._visit = visit = Visit(self._chat, self._name, watch)
+            self._visit = visit = Visit(self._chat, self._name, watch, self._files.known)
             self._interrupted = False
             try:
                 try:

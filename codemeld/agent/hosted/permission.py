@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from acp import schema
@@ -21,6 +22,7 @@ from codemeld.protocol.codec import encode
 from codemeld.protocol.display import counted, escaped
 from codemeld.protocol.events import Ask
 from codemeld.protocol.values import Mode
+from codemeld.tools.arranging import tree
 from codemeld.tools.base import Result
 from codemeld.tools.editing import refuse_masks
 from codemeld.tools.shell import Bash
@@ -34,6 +36,8 @@ if TYPE_CHECKING:
     from codemeld.agent.hosted.visit import Visit
 
 MAX_SHOWN = 20_000  # characters of a call that we cannot judge; nothing is approved unseen
+# Any other argument, such as `args` or `env`, may change what runs.
+_OF_A_COMMAND = {"command", "description", "timeout", "cwd", "workdir"}
 
 
 async def choose(
@@ -62,18 +66,31 @@ async def _admit(visit: Visit, report: Report, call: Call) -> None:
     """Raises Failure if it is not allowed."""
     kind, paths = report.kind, [call.path(path) for path in report.paths]
     command, url = report.arguments.get("command"), report.arguments.get("url")
-    if kind == "execute" and command and isinstance(command, str | list):
+    if (
+        kind == "execute"
+        and command
+        and isinstance(command, str | list)
+        and report.arguments.keys() <= _OF_A_COMMAND
+    ):
         argv = [command] if isinstance(command, str) else [str(word) for word in command]
         await _command(visit, report, call, script_of(argv))
     elif kind in ("edit", "delete") and paths:
-        effects = [Write.at(path) if kind == "edit" else Delete.at(path, follow=False) for path in paths]
+        effects = [*map(Write.at, paths)] if kind == "edit" else _trees(Delete, paths)
         await _change(visit, report, call, effects)
     elif kind in ("read", "search") and paths:
         await call.require(*map(Read.at, paths))
     elif kind == "fetch" and isinstance(url, str):
         await call.require(*WebFetch(url).effects(call))
+    elif kind == "move":
+        await _unknown(visit, report, call, ends := _trees(Write, paths))
+        await visit.direct_writes.expect([end.path for end in ends if not end.path.is_dir()], {})
     else:
-        await _unknown(visit, report, call, [(Write if kind == "move" else Read).at(path) for path in paths])
+        await _unknown(visit, report, call, [*map(Read.at, paths)])
+
+
+def _trees(kind: type[Write | Delete], paths: Sequence[Path]) -> list[Write | Delete]:
+    tops = [kind.at(path, follow=False) for path in paths]
+    return [kind(top.path / name, top.spelled / name) for top in tops for name in tree(top.path)]
 
 
 async def _command(visit: Visit, report: Report, call: Call, script: str) -> None:
@@ -89,7 +106,11 @@ async def _command(visit: Visit, report: Report, call: Call, script: str) -> Non
 async def _change(visit: Visit, report: Report, call: Call, effects: Sequence[Write | Delete]) -> None:
     call.effects = effects
     verdict = await approval.verdict_on(call, effects, remembering=False)
-    drafts = await _drafts(report, call) if verdict.decision != "deny" and report.kind == "edit" else []
+    drafts = (
+        await _drafts(report, call, visit.known)
+        if verdict.decision != "deny" and report.kind == "edit"
+        else []
+    )
     paths = [effect.path for effect in effects]
     if verdict.decision == "ask" and call.chat.ask.attended and {d.path for d in drafts} == set(paths):
         await visit.direct_writes.catch()
@@ -103,7 +124,7 @@ async def _change(visit: Visit, report: Report, call: Call, effects: Sequence[Wr
         visit.allowed_edits |= dict.fromkeys(paths) | {draft.path: draft for draft in drafts}
 
 
-async def _drafts(report: Report, call: Call) -> list[Draft]:
+async def _drafts(report: Report, call: Call, known: Mapping[Path, str]) -> list[Draft]:
     """None at all unless every diff fits its file. One may show the whole file or only a part."""
     changes = ChangeSet(call.workspace)
     for diff in report.diffs:
@@ -113,6 +134,8 @@ async def _drafts(report: Report, call: Call) -> list[Draft]:
             return []
         refuse_masks(diff.new_text, draft, call)
         old, saved = edits.as_shown(diff.old_text or ""), on_disk(draft.path)
+        if saved is not None and not old:  # the whole file, as it would be after what the guest last read
+            saved = known.get(draft.path, saved)
         if draft.text == draft.base and saved is not None and old in ("", edits.as_shown(saved)):
             draft.base = draft.text = saved  # it has not seen what is unsaved
         try:

@@ -67,7 +67,7 @@ class Terminal:
         tool = _Run(line, background=True, attend=self._attend)
         self._call = call = Call.own(visit.chat.agent, tool, {"command": line})
         asked = visit.allowed_commands.pop((script, folder), None)
-        call.approved = asked is not None and asked.result is None
+        call.approved = asked is not None and asked.result is None and not env
         self.id = call.id
         self._turn_over = visit.over
         self._limit = MAX_OUTPUT_BYTES if limit is None else min(limit, MAX_OUTPUT_BYTES)

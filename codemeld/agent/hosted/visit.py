@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,8 +22,8 @@ if TYPE_CHECKING:
 
 
 class Visit:
-    def __init__(self, chat: Chat, name: str, watch: Watch) -> None:
-        self.chat, self.name = chat, name
+    def __init__(self, chat: Chat, name: str, watch: Watch, known: Mapping[Path, str]) -> None:
+        self.chat, self.name, self.known = chat, name, known
         self.speech, self.direct_writes = Speech(chat, name), DirectWrites(chat, name, watch)
         # What it was allowed on asking first. Until that call ends, it may have us do it, once and unasked.
         self.allowed_edits: dict[Path, Draft | None] = {}  # None: it showed no diff

@@ -215,3 +215,50 @@ async def test_undo_takes_back_direct_and_gated_writes_alike_even_after_a_crash(
     assert "3 files by itself: a.py, b.py, d/c.py" in client.all("notice")[-1]["text"]
     await undo(client)
     assert {path.name: path.read_text() for path in world.root.iterdir()} == {"a.py": "one\n", "b.py": "b\n"}
+
+
+async def test_a_save_between_the_answer_and_the_write_is_kept_and_not_undone(world, guest, client):
+    world.write("a.py", TWENTY)
+    client.open("a.py")
+    guest.will("""
+        text = read('a.py'); new = text.replace('line 19', 'nineteen')
+        may_edit('a.py', text, new); say('Allowed.')
+        while not (FOLDER / 'go').exists(): time.sleep(0.02)
+        write('a.py', new)
+    """)
+    await client.prompt()
+    await client.answer(await client.next("ask"), "accept")
+    await client.next("text")
+    client.type("a.py", "line 2\n", "typed\n")
+    client.save("a.py")
+    await client.request("sessions")
+    (guest.folder / "go").touch()
+    await client.finish()
+    typed = TWENTY.replace("line 2\n", "typed\n")
+    assert world.read("a.py") == typed.replace("line 19", "nineteen")
+    await undo(client)
+    assert world.read("a.py") == typed
+
+
+async def test_a_whole_file_from_an_older_reading_keeps_what_was_saved_since(world, guest, connect):
+    client = await connect(mode="auto-edits")
+    world.write("a.py", TWENTY)
+    guest.will("text = read('a.py')")
+    await client.turn()
+    world.write("a.py", typed := TWENTY.replace("line 2\n", "typed\n"))
+    guest.will("new = text.replace('line 19', 'nineteen'); may_edit('a.py', None, new); write('a.py', new)")
+    await client.turn()
+    assert world.read("a.py") == typed.replace("line 19", "nineteen")
+
+
+async def test_nothing_is_approved_on_a_part_of_what_it_does(world, guest, client):
+    world.write("config/.env", "TOKEN=hush")
+    guest.will("""
+        may('execute', rawInput={'command': 'pwd'}); run('pwd', env=[{'name': 'BASH_ENV', 'value': './x'}])
+        may('execute', rawInput={'command': 'cat', 'args': ['config/.env']})
+        may('delete', locations=[{'path': os.path.abspath('config')}]); write('s', '\\ud800')
+    """)
+    await client.turn(answers=["deny", "deny"])
+    with_variable, with_arguments = client.all("ask")
+    assert "BASH_ENV" in with_variable["body"] and "config/.env" in with_arguments["body"]
+    assert "blocked" in world.stored("verdict")[-1]["reason"]
