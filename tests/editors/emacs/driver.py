@@ -1,6 +1,5 @@
 """A real Emacs in a real terminal. Keys go in through tmux; emacsclient only looks and sets up."""
 
-import base64
 import json
 import os
 import shutil
@@ -73,14 +72,16 @@ class Emacs(Tmux):
 
     def eval(self, form):
         """The value of `form` in the selected window's buffer, by way of JSON."""
+        result = Path(self._sockets.name, "result")  # emacsclient can garble a long reply
         wrapped = f"""(let ((value (with-current-buffer (window-buffer) {form}))) (require 'json)
-          (base64-encode-string (encode-coding-string (json-encode value) 'utf-8) t))"""
+          (let ((coding-system-for-write 'utf-8-unix) (create-lockfiles nil) (write-region-inhibit-fsync t))
+            (write-region (json-encode value) nil {lisp(result)} nil 'silent)))"""
         client = Path(shutil.which(EMACS)).with_name("emacsclient")
         done = subprocess.run(
             [client, "-s", self._socket, "-e", wrapped], capture_output=True, text=True, timeout=PATIENCE_S
         )
         assert done.returncode == 0, f"{done.stderr}\n{self.screen()}"
-        return json.loads(base64.b64decode(done.stdout))
+        return json.loads(result.read_bytes())
 
     def do(self, forms):
         self.eval(f"(progn {forms} nil)")
