@@ -35,26 +35,31 @@
 
 (defconst codemeld--largest-highlighted-code 20000)
 
-(defun codemeld--style-markdown (origin limit start end)
-  "Style START to END, within the Markdown from ORIGIN to LIMIT."
+(defun codemeld--style-markdown (origin limit start end &optional plain-code)
+  "Style START to END, within the Markdown from ORIGIN to LIMIT.
+With PLAIN-CODE, code is not highlighted in its own language.
+The newline that ends a code block gets the property `codemeld-after-code'."
   (remove-list-of-text-properties start end '(face mouse-face))
   (goto-char origin)
   (while (< (point) end)
     (let* ((prose (point))
-           (fence (and (re-search-forward "^ *\\(```+\\|~~~+\\) *\\([^` \n]*\\)[^`\n]*$" limit 'move)
+           (fence (and (re-search-forward "^ *\\(```+\\|~~~+\\) *\\([^` \n]*\\)[^`\n]*$" end 'move)
                        (match-string 1)))
-           (opening (if fence (match-beginning 0) limit))
+           (opening (if fence (match-beginning 0) end))
            (language (and fence (match-string 2)))
            (code (point))
            (closing (and fence (re-search-forward (concat "^ *" fence "+ *$") limit 'move)
                          (match-beginning 0))))
+      (when (and closing (< (point) limit))
+        (put-text-property (point) (1+ (point)) 'codemeld-after-code t))
       (when (> (point) start)
         (save-excursion
           (codemeld--style-prose (max start prose) (min end opening))
           (codemeld--set-face (max start opening) (min end (if closing (line-end-position) limit)) 'shadow)
           (let ((from (max start code)) (to (min end (or closing limit))))
             (codemeld--set-face from to 'codemeld-code)
-            (when (and closing (< from to) (< (- closing code) codemeld--largest-highlighted-code))
+            (when (and closing (not plain-code) (< from to)
+                       (< (- closing code) codemeld--largest-highlighted-code))
               (codemeld--style-code language code from to))))))))
 
 (defun codemeld--set-face (start end face)

@@ -20,6 +20,12 @@
 (defvar-local codemeld--live-blocks nil "An alist of the blocks that events may still change.")
 (defvar-local codemeld--stream nil "A marker where the reply that is streaming goes on.")
 
+(defun codemeld--markdown-origin (position)
+  "Return where to parse from, to style the model's text at POSITION.
+That is the last code block known to have ended, or else the reply's start."
+  (let ((after-code (previous-single-property-change position 'codemeld-after-code nil (point-min))))
+    (previous-single-property-change (1+ position) 'codemeld-prose nil after-code)))
+
 (defun codemeld--style-chat (start end)
   "Style the model's text on the lines from START to END."
   (save-excursion
@@ -28,8 +34,9 @@
     (let ((from start))
       (while (setq from (text-property-any from end 'codemeld-prose t))
         (let ((limit (next-single-property-change from 'codemeld-prose nil (point-max))))
-          (codemeld--style-markdown (previous-single-property-change (1+ from) 'codemeld-prose nil (point-min))
-                                    limit from (min end limit))
+          ;; Starting a major mode is too much work for a frame, so code waits for the reply's end.
+          (codemeld--style-markdown (codemeld--markdown-origin from) limit from (min end limit)
+                                    (and codemeld--stream (= limit codemeld--stream)))
           (setq from (min end limit)))))
     `(jit-lock-bounds ,start . ,end)))
 

@@ -76,12 +76,36 @@ def test_markdown_is_highlighted_and_code_in_its_own_mode(emacs):
     emacs.do("(require 'python)")
     emacs.ask("# Title\nSome **strong** and `literal`.\n```python\ndef f(): pass\n# no heading\n```\nEnd.")
     emacs.finish("End.")
-    emacs.wait_for("End.")
+    emacs.do("(redisplay t)")
     assert face_at(emacs, "Title") == "codemeld-heading"
     assert face_at(emacs, "strong") == "bold"
     assert face_at(emacs, "literal") == "codemeld-code"
     assert "font-lock-keyword-face" in face_at(emacs, "def")
     assert "font-lock-comment-face" in face_at(emacs, "no heading")
+
+
+def test_fences_are_followed_across_deltas_and_code_is_highlighted_at_the_end(emacs):
+    emacs.do("(require 'python)")
+    pieces = {
+        "first": "```python\ndef first(): pass\n```\n",
+        "Between": "# Between\n````\n```\n",
+        "inner": "# inner\n```\n",
+        "nested": "# nested\n````",
+        "After": "\n# After\n```\n",
+        "opened": "# opened\n```",
+        "unclosed": "text\n# unclosed\n",
+    }
+    holds = [threading.Event() for _ in pieces]
+    emacs.ask([Deltas([piece], hold) for piece, hold in zip(pieces.values(), holds, strict=True)])
+    for word, hold in zip(pieces, holds, strict=True):
+        emacs.wait_for(word)
+        assert face_at(emacs, word) == ("codemeld-heading" if word.istitle() else "codemeld-code")
+        hold.set()
+    emacs.finish("unclosed")
+    emacs.do("(redisplay t)")
+    assert "font-lock-keyword-face" in face_at(emacs, "def")
+    assert face_at(emacs, "After") == "codemeld-heading"
+    assert face_at(emacs, "unclosed") == "codemeld-code"
 
 
 def test_the_chat_follows_a_reply_only_from_its_end(emacs):
