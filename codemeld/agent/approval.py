@@ -83,7 +83,8 @@ def enforce(call: Call, effects: Sequence[Effect], verdict: Verdict) -> None:
     if verdict.decision == "deny":
         raise Failure(f"Refused. {verdict.reason}")
     if verdict.decision == "ask":
-        call.chat.notify(f"Not approved: {call.title}\n{verdict.hint or verdict.reason}", "warning")
+        cure = f"To allow it: {verdict.hint}" if verdict.hint else verdict.reason
+        call.chat.notify(f"Not approved: {call.title}\n{cure}", "warning")
         raise Failure(
             f"Refused: this needs the user's approval, and nobody is here to ask. {verdict.reason}\n"
             "Do not work around it. Do what you can without it, and say what is left."

@@ -114,7 +114,8 @@ def _sessions(parser: ArgumentParser) -> None:
         action.add_argument("id", nargs="?", help="default: this folder's latest session")
         _json(action)
     actions.add_parser("delete", help="remove a session for good").add_argument("id")
-    parser.set_defaults(action="list", all=False, json=False)
+    _json(parser)
+    parser.set_defaults(action="list", all=False)
 
 
 def _auth(parser: ArgumentParser) -> None:

@@ -1,4 +1,4 @@
-"""A real model on a real server. Not in the default run: see docs/providers.md."""
+"""A real model on a real server. Not in the default run: see CONTRIBUTING.md."""
 
 import json
 import os

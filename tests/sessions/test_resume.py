@@ -77,6 +77,7 @@ def test_a_newer_format_is_refused_and_left_alone(world):
 def test_the_sessions_command(world):
     world.run(bash("echo hi"), "Said hi.", prompt="Greet me")
     (info,) = json.loads(world.codemeld("sessions", "list", "--json").stdout)
+    assert json.loads(world.codemeld("sessions", "--json").stdout) == [info]
     assert info["title"] == "Greet me"
     assert info["id"] in world.codemeld("sessions").stdout
     shown = world.codemeld("sessions", "show", info["id"]).stdout
