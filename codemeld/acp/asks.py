@@ -13,16 +13,16 @@ from pydantic import ValidationError
 
 from codemeld.acp.outbox import Outbox, plainly, verbatim
 from codemeld.acp.updates import Content, Updates, call_id, diffs, shown
-from codemeld.agent import proposal
 from codemeld.agent.asking import CANCEL
 from codemeld.agent.chat import Chat
 from codemeld.agent.failures import described
+from codemeld.agent.gate import proposal
 from codemeld.protocol.asks import Answer, Choice, FileReview, HunkAnswer
 from codemeld.protocol.display import escaped, table, valid
 from codemeld.protocol.events import Ask
 from codemeld.workspace.changes import Draft
-from codemeld.workspace.edits import as_shown
 from codemeld.workspace.review import Review
+from codemeld.workspace.text.edits import as_shown
 
 MAX_BUTTONS = 12
 MAX_LISTED = 100

@@ -21,7 +21,7 @@ from codemeld.protocol.display import escaped, valid
 from codemeld.protocol.events import Ask
 from codemeld.storage import write_atomically
 from codemeld.workspace.editor import Buffer, Editor
-from codemeld.workspace.edits import as_shown, overwrite
+from codemeld.workspace.text.edits import as_shown, overwrite
 from codemeld.workspace.workspace import digest, read_start, to_bytes
 
 CLIENT_TIMEOUT_S = 10

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from codemeld.agent import turn
 from codemeld.agent.asking import Asking
+from codemeld.agent.context.version_control import WorkingCopy
 from codemeld.agent.failures import FORESEEN, described
 from codemeld.agent.jobs import Jobs
 from codemeld.agent.loop import Agent
 from codemeld.agent.project import Project
 from codemeld.agent.session import Session
 from codemeld.agent.stream import EventStream
-from codemeld.agent.version_control import WorkingCopy
 from codemeld.errors import Failure, UsageError
 from codemeld.permissions.grants import Grants
 from codemeld.protocol import events

@@ -1,6 +1,6 @@
 """Child agents: a task in a fresh context, under the same mode, gate and sandbox."""
 
-from codemeld.agent.call import Call
+from codemeld.agent.gate.call import Call
 from codemeld.agent.loop import Agent
 from codemeld.protocol.display import one_line
 from codemeld.protocol.events import Prompted

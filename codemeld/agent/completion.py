@@ -4,12 +4,12 @@ import os
 import re
 
 from codemeld.agent import commands
-from codemeld.agent.attachments import SPECIAL_MENTIONS
 from codemeld.agent.chat import Chat
 from codemeld.agent.commands import prompts
+from codemeld.agent.context.attachments import SPECIAL_MENTIONS
 from codemeld.protocol.display import escaped
 from codemeld.protocol.messages import Completion, Completions
-from codemeld.workspace.completion import complete_path
+from codemeld.workspace.index.completion import complete_path
 
 MAX_ITEMS = 50
 

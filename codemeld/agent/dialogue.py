@@ -9,10 +9,10 @@ from codemeld.protocol.asks import Answer, Choice, LineComment
 from codemeld.protocol.display import escaped, harmless, one_line
 from codemeld.protocol.events import Ask
 from codemeld.protocol.values import Mode
-from codemeld.workspace import hunks
+from codemeld.workspace.text import hunks
 
 if TYPE_CHECKING:
-    from codemeld.agent.call import Call
+    from codemeld.agent.gate.call import Call
 
 MAX_CHOICES = 9  # one digit each
 

@@ -6,12 +6,13 @@ from collections import Counter
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from codemeld.agent import gate, turn
-from codemeld.agent.call import Call
-from codemeld.agent.context import ContextWindow
-from codemeld.agent.history import History
-from codemeld.agent.knowledge import Knowledge
-from codemeld.agent.system_prompt import MODE_NOTES
+from codemeld.agent import turn
+from codemeld.agent.context.history import History
+from codemeld.agent.context.knowledge import Knowledge
+from codemeld.agent.context.system_prompt import MODE_NOTES
+from codemeld.agent.context.window import ContextWindow
+from codemeld.agent.gate import gate
+from codemeld.agent.gate.call import Call
 from codemeld.errors import Failure
 from codemeld.protocol import events
 from codemeld.providers.conversation import ContextOverflow, Reply, Request

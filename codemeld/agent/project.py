@@ -17,9 +17,9 @@ from codemeld.tools.base import S, Service
 from codemeld.tools.mcp.configured import expand, secrets_among
 from codemeld.tools.mcp.servers import Servers
 from codemeld.vcs.library import Library
-from codemeld.workspace.checkpoints import Checkpoints
 from codemeld.workspace.editor import Editor
-from codemeld.workspace.index import FileIndex
+from codemeld.workspace.index.index import FileIndex
+from codemeld.workspace.undo.checkpoints import Checkpoints
 from codemeld.workspace.workspace import Workspace
 
 

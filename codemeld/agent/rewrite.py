@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from codemeld.agent import gate
-from codemeld.agent.call import Call
-from codemeld.agent.summarising import Unheard
+from codemeld.agent.context.summarising import Unheard
+from codemeld.agent.gate import gate
+from codemeld.agent.gate.call import Call
 from codemeld.agent.turn import choose_model, taking_turn
 from codemeld.errors import Failure
 from codemeld.permissions.effects import Effect, Read, Write
@@ -16,8 +16,8 @@ from codemeld.protocol.values import Mode, Range, Usage
 from codemeld.providers.conversation import Message, Request, UserMessage
 from codemeld.tools.base import Context, EditTool
 from codemeld.tools.editing import refuse_masks
-from codemeld.workspace import edits, positions
 from codemeld.workspace.changes import ChangeSet, Draft
+from codemeld.workspace.text import edits, positions
 
 if TYPE_CHECKING:
     from codemeld.agent.chat import Chat

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from codemeld.agent.history import History
+from codemeld.agent.context.history import History
 from codemeld.protocol import events
 from codemeld.sessions.log import FORMAT, SessionLog
 from codemeld.sessions.summary import Summary

@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from codemeld.agent.attachments import prompted
-from codemeld.agent.diagnostics import DiagnosticsWatch
+from codemeld.agent.context.attachments import prompted
+from codemeld.agent.context.diagnostics import DiagnosticsWatch
 from codemeld.agent.failures import described
 from codemeld.errors import Failure, UsageError
 from codemeld.protocol.asks import LineComment

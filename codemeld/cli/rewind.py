@@ -5,10 +5,10 @@ from argparse import Namespace
 from contextlib import closing
 from pathlib import Path
 
-from codemeld.agent.ledger import Ledger, files_of
 from codemeld.agent.project import Project
-from codemeld.agent.reverting import Reverting, collisions, matters
 from codemeld.agent.session import Session
+from codemeld.agent.undo.ledger import Ledger, files_of
+from codemeld.agent.undo.reverting import Reverting, collisions, matters
 from codemeld.protocol.display import counted, escaped
 from codemeld.protocol.events import Noted, Reverted
 

@@ -8,8 +8,8 @@ from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
 
-from codemeld.agent.approval import UNANSWERED
 from codemeld.agent.chat import MAX_PROMPT_CHARACTERS, Chat
+from codemeld.agent.gate.approval import UNANSWERED
 from codemeld.agent.project import Project
 from codemeld.cli.transcript import line_for
 from codemeld.errors import Failure, UsageError

@@ -15,9 +15,9 @@ from codemeld.protocol import messages
 from codemeld.protocol.values import Position, Problem
 from codemeld.server import lsp
 from codemeld.server.connection import Connection
-from codemeld.workspace import positions
 from codemeld.workspace.editor import Buffer, Editor
-from codemeld.workspace.edits import as_shown
+from codemeld.workspace.text import positions
+from codemeld.workspace.text.edits import as_shown
 from codemeld.workspace.workspace import MAX_FILE_BYTES, read_start
 
 ECHO_TIMEOUT_S = 1  # for the didChange of an edit that the client says it has applied

@@ -3,9 +3,9 @@
 from codemeld.errors import Failure
 from codemeld.permissions.effects import Effect, Write
 from codemeld.tools.base import Context, EditTool
-from codemeld.workspace import edits
 from codemeld.workspace.changes import ChangeSet, Draft
 from codemeld.workspace.excerpts import CLIPPED
+from codemeld.workspace.text import edits
 from codemeld.workspace.workspace import digest
 
 

@@ -9,8 +9,8 @@ from codemeld.permissions.effects import Effect, Read
 from codemeld.protocol.display import counted, one_line
 from codemeld.protocol.values import Position, Problem
 from codemeld.tools.base import Context, Result, Tool
-from codemeld.workspace.edits import as_shown
-from codemeld.workspace.positions import units
+from codemeld.workspace.text.edits import as_shown
+from codemeld.workspace.text.positions import units
 from codemeld.workspace.workspace import Workspace
 
 MAX_PLACES = 100

@@ -5,8 +5,8 @@ import re
 
 from codemeld.errors import Failure
 from codemeld.protocol.values import Image
-from codemeld.workspace.edits import BOM
-from codemeld.workspace.positions import lines_at
+from codemeld.workspace.text.edits import BOM
+from codemeld.workspace.text.positions import lines_at
 from codemeld.workspace.workspace import Content, to_bytes
 
 DEFAULT_LINES = 2000

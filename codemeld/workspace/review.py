@@ -9,10 +9,10 @@ from msgspec import Struct, structs
 
 from codemeld.protocol import asks
 from codemeld.protocol.display import escaped
-from codemeld.workspace import edits, hunks
 from codemeld.workspace.changes import Draft
-from codemeld.workspace.hunks import Hunk, split_lines
-from codemeld.workspace.style import Style
+from codemeld.workspace.text import edits, hunks
+from codemeld.workspace.text.hunks import Hunk, split_lines
+from codemeld.workspace.text.style import Style
 from codemeld.workspace.workspace import Content, Workspace
 
 _LEADING_BOM = re.compile(f"(?<=\\n[ +-]){edits.BOM}")

@@ -13,7 +13,7 @@ from codemeld.errors import Failure
 from codemeld.paths.rules import PathRules
 from codemeld.storage import pinned, write_resolved
 from codemeld.workspace.editor import Buffer, Editor
-from codemeld.workspace.edits import BOM, as_shown
+from codemeld.workspace.text.edits import BOM, as_shown
 
 MAX_FILE_BYTES = 64 * 2**20
 INLINE_BYTES = 2**20  # below this, a thread costs more than the work

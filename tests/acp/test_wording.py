@@ -6,7 +6,7 @@ from markdown_it import MarkdownIt
 
 from codemeld.acp.outbox import plainly, verbatim
 from codemeld.acp.updates import diffs
-from codemeld.workspace import hunks
+from codemeld.workspace.text import hunks
 
 MARKUP = st.lists(st.sampled_from([*"`*_[]()<>#~-=&!\\\n a", "```", "<img src=x>", "![a](b)"])).map("".join)
 LINES = st.lists(st.sampled_from(["a\n", "b\n", "\n", "-- a/x\n", "@@ -1,1 +1,1 @@\n", "\\\n"]), max_size=30)

@@ -14,7 +14,7 @@ from codemeld.sandbox import rulesets
 from codemeld.sandbox.explain import explain_failure
 from codemeld.sandbox.runner import Boundary, Runner
 from codemeld.settings.store import SettingsStore
-from codemeld.workspace.index import FileIndex
+from codemeld.workspace.index.index import FileIndex
 
 
 class Driver:

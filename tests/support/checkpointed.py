@@ -9,10 +9,10 @@ from pathlib import Path
 from codemeld.paths.rules import PathRules
 from codemeld.settings.schema import Settings
 from codemeld.settings.store import Layer
-from codemeld.workspace.checkpoints import Checkpoints
 from codemeld.workspace.editor import Editor
-from codemeld.workspace.index import FileIndex
-from codemeld.workspace.undo import Undo
+from codemeld.workspace.index.index import FileIndex
+from codemeld.workspace.undo.checkpoints import Checkpoints
+from codemeld.workspace.undo.undo import Undo
 from codemeld.workspace.workspace import Workspace
 
 

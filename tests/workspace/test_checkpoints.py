@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from codemeld.errors import Failure
-from codemeld.workspace import checkpoints, snapshot, versions
+from codemeld.workspace.undo import checkpoints, snapshot, versions
 from tests.support.checkpointed import Checkpointed, let_the_clock_tick, state_of
 
 

@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from codemeld.errors import Failure
 from codemeld.protocol.values import Position
-from codemeld.workspace import positions
-from codemeld.workspace.edits import as_shown, overwrite, replace
+from codemeld.workspace.text import positions
+from codemeld.workspace.text.edits import as_shown, overwrite, replace
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import subprocess
 from hypothesis import given
 from hypothesis import strategies as st
 
-from codemeld.workspace import hunks
-from codemeld.workspace.hunks import Hunk, apply, diff, merge, rebase, split_lines
+from codemeld.workspace.text import hunks
+from codemeld.workspace.text.hunks import Hunk, apply, diff, merge, rebase, split_lines
 
 LINES = st.sampled_from(["a\n", "b\n", "c\r\n", "\n", "}\n", "\u2028\x0c\n", "d\n", "e\n", "x" * 3000 + "\n"])
 TEXTS = st.builds(

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from codemeld.workspace import notifications, tree
-from codemeld.workspace.completion import complete_path
+from codemeld.workspace.index import notifications, tree
+from codemeld.workspace.index.completion import complete_path
 from tests.support.checkpointed import Checkpointed
 
 NAMES = st.sampled_from(["a", "b", "a.log", "c d", ".env", ".envrc"])

@@ -4,7 +4,7 @@ from collections import Counter
 
 from codemeld.agent.chat import Chat
 from codemeld.agent.commands import Command
-from codemeld.agent.history import size
+from codemeld.agent.context.history import size
 from codemeld.protocol.display import table
 from codemeld.providers.conversation import Reply, ToolResult
 

@@ -5,15 +5,15 @@ from pathlib import Path
 
 from codemeld.agent.chat import Chat
 from codemeld.agent.commands import Command
-from codemeld.agent.ledger import Ledger, files_of
-from codemeld.agent.reverting import Reverting, collisions
+from codemeld.agent.undo.ledger import Ledger, files_of
+from codemeld.agent.undo.reverting import Reverting, collisions
 from codemeld.errors import UsageError
 from codemeld.protocol.asks import Choice, HunkAnswer
 from codemeld.protocol.display import counted, escaped
 from codemeld.protocol.events import Ask, Changed, Reverted
 from codemeld.workspace.changes import Draft
 from codemeld.workspace.review import Review
-from codemeld.workspace.steps import Step, is_folder
+from codemeld.workspace.undo.steps import Step, is_folder
 from codemeld.workspace.workspace import NEW_FILE_MODE, to_bytes
 
 MAX_FILES = 200

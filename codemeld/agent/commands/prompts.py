@@ -3,9 +3,9 @@
 import re
 import shlex
 
-from codemeld.agent import documents
 from codemeld.agent.chat import Chat
 from codemeld.agent.commands import Command
+from codemeld.agent.context import documents
 
 INIT = """\
 Look through this project, then write an AGENTS.md at its root for coding agents that will work here. \

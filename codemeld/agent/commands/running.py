@@ -1,9 +1,11 @@
 """The project's own tasks, and the jobs in the background."""
 
-from codemeld.agent import gate, tasks, turn
-from codemeld.agent.call import Call
+from codemeld.agent import turn
 from codemeld.agent.chat import Chat
 from codemeld.agent.commands import Command
+from codemeld.agent.context import tasks
+from codemeld.agent.gate import gate
+from codemeld.agent.gate.call import Call
 from codemeld.errors import UsageError
 from codemeld.protocol.asks import Choice
 from codemeld.protocol.display import one_line, table

@@ -6,14 +6,14 @@ from msgspec import structs
 
 from codemeld.agent.chat import Chat
 from codemeld.agent.commands import Command
-from codemeld.agent.ledger import Ledger, files_of
-from codemeld.agent.reverting import Reverting, collisions, matters
+from codemeld.agent.undo.ledger import Ledger, files_of
+from codemeld.agent.undo.reverting import Reverting, collisions, matters
 from codemeld.errors import UsageError
 from codemeld.protocol.asks import Choice
 from codemeld.protocol.display import counted, one_line
 from codemeld.protocol.events import Ask, Prompted, Renamed, Reverted, Rewound, Started
 from codemeld.sessions import catalog
-from codemeld.workspace.steps import Step
+from codemeld.workspace.undo.steps import Step
 
 MAX_OFFERED = 200
 

@@ -1,7 +1,7 @@
 """A guest keeps its own history, so a prompt is all of ours that it has not heard."""
 
-from codemeld.agent.history import History
-from codemeld.agent.system_prompt import MODE_NOTES
+from codemeld.agent.context.history import History
+from codemeld.agent.context.system_prompt import MODE_NOTES
 from codemeld.protocol.values import Image
 from codemeld.providers.conversation import Reply, UserMessage
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from codemeld.protocol.display import counted
 from codemeld.protocol.events import Changed
 from codemeld.protocol.values import FileChange, Mode, Version
-from codemeld.workspace.checkpoints import Watch
-from codemeld.workspace.steps import is_folder
+from codemeld.workspace.undo.checkpoints import Watch
+from codemeld.workspace.undo.steps import is_folder
 from codemeld.workspace.workspace import digest, to_text
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from msgspec import structs
 
-from codemeld.agent import gate, tracking
-from codemeld.agent.call import Call
+from codemeld.agent.gate import gate, tracking
+from codemeld.agent.gate.call import Call
 from codemeld.errors import Failure
 from codemeld.permissions.effects import Write
 from codemeld.protocol.display import counted, valid
@@ -17,9 +17,9 @@ from codemeld.tools.base import Context, Result
 from codemeld.tools.editing import WriteFile, refuse_masks
 from codemeld.tools.reading import ReadFile
 from codemeld.workspace.changes import ChangeSet, Draft
-from codemeld.workspace.edits import as_shown, overwrite
-from codemeld.workspace.hunks import split_lines
 from codemeld.workspace.review import Review
+from codemeld.workspace.text.edits import as_shown, overwrite
+from codemeld.workspace.text.hunks import split_lines
 from codemeld.workspace.workspace import read_start
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from acp import schema
 
-from codemeld.agent import approval, proposal, tracking, unsaved
-from codemeld.agent.call import Call
 from codemeld.agent.failures import FORESEEN
+from codemeld.agent.gate import approval, proposal, tracking, unsaved
+from codemeld.agent.gate.call import Call
 from codemeld.agent.hosted.files import on_disk
 from codemeld.agent.hosted.reports import Report
 from codemeld.agent.hosted.terminals import folder_of, script_of, spelled_out
@@ -27,9 +27,9 @@ from codemeld.tools.base import Result
 from codemeld.tools.editing import refuse_masks
 from codemeld.tools.shell import Bash
 from codemeld.tools.web import WebFetch
-from codemeld.workspace import edits
 from codemeld.workspace.changes import ChangeSet, Draft
 from codemeld.workspace.review import Review
+from codemeld.workspace.text import edits
 from codemeld.workspace.workspace import digest
 
 if TYPE_CHECKING:

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 from acp import schema
 
-from codemeld.agent.call import Call
+from codemeld.agent.gate.call import Call
 from codemeld.protocol import events
 from codemeld.protocol.display import valid
 from codemeld.protocol.values import Todo
 from codemeld.tools.base import Result, Tool
-from codemeld.workspace import hunks
 from codemeld.workspace.review import readable
+from codemeld.workspace.text import hunks
 
 if TYPE_CHECKING:
     from codemeld.agent.chat import Chat

@@ -10,8 +10,8 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from codemeld.agent import gate
-from codemeld.agent.call import Call
+from codemeld.agent.gate import gate
+from codemeld.agent.gate.call import Call
 from codemeld.errors import Failure
 from codemeld.protocol.events import OutputDelta
 from codemeld.tools.base import Context, Result

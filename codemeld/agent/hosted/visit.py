@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 
 from acp import schema
 
-from codemeld.agent.call import Call
+from codemeld.agent.gate.call import Call
 from codemeld.agent.hosted.direct_writes import DirectWrites
 from codemeld.agent.hosted.reports import Report, Speech
 from codemeld.permissions.effects import OnPath
 from codemeld.tools.base import Result
 from codemeld.workspace.changes import Draft
-from codemeld.workspace.checkpoints import Watch
+from codemeld.workspace.undo.checkpoints import Watch
 
 if TYPE_CHECKING:
     from codemeld.agent.chat import Chat

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from codemeld.protocol.values import Position
-from codemeld.workspace.positions import offset
+from codemeld.workspace.text.positions import offset
 from tests.editors.emacs.driver import lisp
 from tests.support.model import bash, call, edit, read
 

@@ -11,9 +11,9 @@ from os.path import commonprefix
 
 from codemeld.errors import Failure
 from codemeld.protocol.display import valid
-from codemeld.workspace import hunks
-from codemeld.workspace.hunks import Hunk, split_lines
-from codemeld.workspace.indentation import indent_of, reindent
+from codemeld.workspace.text import hunks
+from codemeld.workspace.text.hunks import Hunk, split_lines
+from codemeld.workspace.text.indentation import indent_of, reindent
 
 BOM = "\ufeff"
 MAX_LINES_COMPARED = 20_000  # when looking for the nearest text

@@ -10,11 +10,11 @@ from pathlib import Path
 from codemeld.errors import Failure
 from codemeld.paths.rules import PathRules
 from codemeld.protocol.values import FileChange, Version
-from codemeld.workspace.file_times import changed_since, existed_before
-from codemeld.workspace.index import FileIndex
-from codemeld.workspace.snapshot import Copy, Snapshot, discard, prune_projects
-from codemeld.workspace.tree import UNSEEN, Entry, Kind, is_ours
-from codemeld.workspace.versions import Versions
+from codemeld.workspace.index.file_times import changed_since, existed_before
+from codemeld.workspace.index.index import FileIndex
+from codemeld.workspace.index.tree import UNSEEN, Entry, Kind, is_ours
+from codemeld.workspace.undo.snapshot import Copy, Snapshot, discard, prune_projects
+from codemeld.workspace.undo.versions import Versions
 
 Touched = dict[str, tuple[Entry | None, Entry | None]]  # what each path was, and what it is
 Spared = dict[str, Version | None]

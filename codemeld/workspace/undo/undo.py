@@ -11,10 +11,11 @@ from pathlib import Path
 from codemeld.errors import Failure
 from codemeld.protocol.values import FileChange, Version
 from codemeld.storage import write_resolved
-from codemeld.workspace import hunks
-from codemeld.workspace.checkpoints import Checkpoints
-from codemeld.workspace.edits import as_shown
-from codemeld.workspace.steps import (
+from codemeld.workspace.text import hunks
+from codemeld.workspace.text.edits import as_shown
+from codemeld.workspace.text.style import Style
+from codemeld.workspace.undo.checkpoints import Checkpoints
+from codemeld.workspace.undo.steps import (
     Link,
     Step,
     is_folder,
@@ -23,7 +24,6 @@ from codemeld.workspace.steps import (
     reason,
     reconciled,
 )
-from codemeld.workspace.style import Style
 from codemeld.workspace.workspace import Content, Workspace, to_bytes, to_text
 
 

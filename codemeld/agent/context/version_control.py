@@ -7,9 +7,9 @@ import re
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from codemeld.agent import gate
-from codemeld.agent.call import Call
 from codemeld.agent.failures import FORESEEN
+from codemeld.agent.gate import gate
+from codemeld.agent.gate.call import Call
 from codemeld.protocol.display import one_line
 from codemeld.tools.version_control import Vcs
 from codemeld.vcs.library import Library, Repository

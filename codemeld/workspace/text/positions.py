@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from os.path import commonprefix
 
 from codemeld.protocol.values import Position, Range
-from codemeld.workspace import hunks
+from codemeld.workspace.text import hunks
 
 _CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
 ENCODINGS = tuple(_CODECS)

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from codemeld.errors import Failure
 from codemeld.protocol.values import FileChange, Version
-from codemeld.workspace.versions import EMPTY_FOLDER, digest_of
+from codemeld.workspace.undo.versions import EMPTY_FOLDER, digest_of
 from codemeld.workspace.workspace import NEW_FOLDER_MODE, Content
 
 STILL_IN_USE = "other files are in it"

@@ -17,11 +17,11 @@ from codemeld.protocol.events import Changed
 from codemeld.protocol.values import FileChange, Mode, Version
 from codemeld.workspace.changes import Draft
 from codemeld.workspace.review import Outcome, Review
-from codemeld.workspace.versions import EMPTY_FOLDER
+from codemeld.workspace.undo.versions import EMPTY_FOLDER
 from codemeld.workspace.workspace import NEW_FILE_MODE, NEW_FOLDER_MODE, ChangedMeanwhile, to_bytes
 
 if TYPE_CHECKING:
-    from codemeld.agent.call import Call
+    from codemeld.agent.gate.call import Call
     from codemeld.agent.loop import Agent
 
 RETRIES_WHILE_TYPING = 4

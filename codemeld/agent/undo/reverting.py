@@ -9,10 +9,10 @@ from codemeld.agent.project import Project
 from codemeld.protocol.display import counted, escaped
 from codemeld.protocol.events import Changed, Reverted
 from codemeld.protocol.values import Version
-from codemeld.workspace import hunks
 from codemeld.workspace.review import readable
-from codemeld.workspace.steps import STILL_IN_USE, Step, is_folder
-from codemeld.workspace.undo import Undo
+from codemeld.workspace.text import hunks
+from codemeld.workspace.undo.steps import STILL_IN_USE, Step, is_folder
+from codemeld.workspace.undo.undo import Undo
 from codemeld.workspace.workspace import INLINE_BYTES, to_text
 
 MAX_LISTED = 100

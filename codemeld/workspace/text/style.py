@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Self
 
-from codemeld.workspace.edits import BOM
+from codemeld.workspace.text.edits import BOM
 
 
 class Style(NamedTuple):

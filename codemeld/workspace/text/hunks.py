@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, structs
 
-from codemeld.workspace.alignment import gaps
+from codemeld.workspace.text.alignment import gaps
 
 CONTEXT_LINES = 3
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")

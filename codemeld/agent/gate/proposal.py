@@ -4,18 +4,18 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from codemeld.agent import approval, tracking
-from codemeld.agent.call import Call
 from codemeld.agent.failures import described
+from codemeld.agent.gate import approval, tracking
+from codemeld.agent.gate.call import Call
 from codemeld.permissions.verdict import Verdict
 from codemeld.protocol.asks import Answer, Choice, HunkAnswer
 from codemeld.protocol.display import counted, escaped
 from codemeld.protocol.events import Ask
 from codemeld.protocol.values import Mode
 from codemeld.tools.base import EditTool, Result
-from codemeld.workspace import hunks
 from codemeld.workspace.changes import ChangeSet, Draft
 from codemeld.workspace.review import Outcome, Review, readable
+from codemeld.workspace.text import hunks
 from codemeld.workspace.workspace import digest
 
 ACCEPT = Choice("accept", "Accept all", "y")

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 
 from codemeld.errors import Failure
 from codemeld.paths.rules import PathRules
-from codemeld.workspace.background import HEAD_START_S, ahead_of_need, in_background
+from codemeld.workspace.index.background import HEAD_START_S, ahead_of_need, in_background
 
 if TYPE_CHECKING:
-    from codemeld.workspace.tree import Tree
+    from codemeld.workspace.index.tree import Tree
 
 _COLLECT_EVERY_S = 0.25
 
@@ -68,7 +68,7 @@ class FileIndex:
     @contextmanager
     def current(self, rules: PathRules) -> Iterator["Tree"]:
         """The tree as it is now, for this thread alone. It waits, so it is not for the event loop."""
-        from codemeld.workspace.tree import Tree
+        from codemeld.workspace.index.tree import Tree
 
         with self._lock:
             if not self._closed:

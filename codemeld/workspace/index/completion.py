@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from codemeld.protocol.display import escaped
-from codemeld.workspace.background import in_background
-from codemeld.workspace.index import FileIndex
+from codemeld.workspace.index.background import in_background
+from codemeld.workspace.index.index import FileIndex
 
 _RANKED = 2000  # of each quality of match; they are tried shortest first
 _latest: "_Paths | None" = None

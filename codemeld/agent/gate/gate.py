@@ -5,9 +5,9 @@ import shlex
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
 
-from codemeld.agent import approval, proposal, tracking, unsaved
-from codemeld.agent.call import Call
 from codemeld.agent.failures import FORESEEN, described
+from codemeld.agent.gate import approval, proposal, tracking, unsaved
+from codemeld.agent.gate.call import Call
 from codemeld.errors import Failure
 from codemeld.permissions.effects import OnPath, VersionControl
 from codemeld.protocol.values import Mode

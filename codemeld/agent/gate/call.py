@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Self
 
 import msgspec
 
-from codemeld.agent import approval, dialogue
+from codemeld.agent import dialogue
+from codemeld.agent.gate import approval
 from codemeld.errors import Failure
 from codemeld.permissions.effects import Effect, OnPath
 from codemeld.permissions.verdict import Confinement

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from codemeld.agent import documents, tasks
+from codemeld.agent.context import documents, tasks
+from codemeld.agent.context.system_prompt import CORE
 from codemeld.agent.failures import FORESEEN
-from codemeld.agent.system_prompt import CORE
 from codemeld.errors import explain
 from codemeld.protocol.display import valid
 

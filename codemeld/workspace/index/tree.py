@@ -15,9 +15,9 @@ from msgspec import Struct
 
 from codemeld.paths.builtin import PROJECT_SETTINGS, REPOSITORY_FOLDERS
 from codemeld.paths.rules import PathRules
-from codemeld.workspace import ignores
-from codemeld.workspace.file_times import changed_since
-from codemeld.workspace.notifications import Notifications
+from codemeld.workspace.index import ignores
+from codemeld.workspace.index.file_times import changed_since
+from codemeld.workspace.index.notifications import Notifications
 
 MAX_NAMES = 1_000_000
 MAX_NAMES_IN_HOME = 50_000

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from codemeld.agent import version_control
+from codemeld.agent.context import version_control
 from codemeld.agent.failures import FORESEEN
 from codemeld.errors import Failure, explain
 from codemeld.permissions.effects import Read
@@ -16,8 +16,9 @@ from codemeld.protocol.events import Prompted
 from codemeld.protocol.messages import Attachment
 from codemeld.tools.language import describe_places
 from codemeld.tools.output import plain
-from codemeld.workspace import excerpts, positions
-from codemeld.workspace.edits import as_shown
+from codemeld.workspace import excerpts
+from codemeld.workspace.text import positions
+from codemeld.workspace.text.edits import as_shown
 from codemeld.workspace.workspace import digest
 
 if TYPE_CHECKING:

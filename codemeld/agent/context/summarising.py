@@ -6,8 +6,8 @@ from collections import deque
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from codemeld.agent.context import CHARACTERS_A_TOKEN
-from codemeld.agent.history import LASTING_TOPICS
+from codemeld.agent.context.history import LASTING_TOPICS
+from codemeld.agent.context.window import CHARACTERS_A_TOKEN
 from codemeld.errors import Failure
 from codemeld.protocol.display import valid
 from codemeld.protocol.values import Usage

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from codemeld.agent.history import dropped, size
+from codemeld.agent.context.history import dropped, size
 from codemeld.errors import Failure
 from codemeld.protocol.codec import encode
 from codemeld.protocol.events import Compacted
@@ -92,7 +92,7 @@ class ContextWindow:
 
     async def _summarise(self, cut: int, window: int, focus: str) -> bool:
         """Nothing changes until the whole summary is in hand."""
-        from codemeld.agent.summarising import summarise
+        from codemeld.agent.context.summarising import summarise
 
         agent = self._agent
         if agent.history.numbers[:cut] in ([], [0]):  # nothing, or only the last summary

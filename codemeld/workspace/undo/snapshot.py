@@ -15,8 +15,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from codemeld.workspace.file_times import is_recent
-from codemeld.workspace.versions import (
+from codemeld.workspace.index.file_times import is_recent
+from codemeld.workspace.undo.versions import (
     EMPTY_FOLDER,
     KEEP_DAYS,
     MAX_FILE_BYTES,

@@ -18,7 +18,7 @@ from codemeld.protocol.display import escaped
 from codemeld.protocol.events import Ask, Judged
 
 if TYPE_CHECKING:
-    from codemeld.agent.call import Call
+    from codemeld.agent.gate.call import Call
 
 UNANSWERED = "unanswered"
 MAX_RECORDED_ARGUMENTS = 4000  # the `assistant` event has them whole

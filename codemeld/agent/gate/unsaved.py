@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from codemeld.agent.approval import labelled
+from codemeld.agent.gate.approval import labelled
 from codemeld.permissions.effects import Shell, VersionControl
 from codemeld.protocol.asks import Choice
 from codemeld.protocol.display import counted, escaped
 from codemeld.protocol.events import Ask
 
 if TYPE_CHECKING:
-    from codemeld.agent.call import Call
+    from codemeld.agent.gate.call import Call
 
 CHOICES = [
     Choice("save", "Save, then run", "y"),

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 from codemeld.errors import Failure
 from codemeld.protocol.values import FileChange, Version
-from codemeld.workspace.background import HEAD_START_S, ahead_of_need, in_background
-from codemeld.workspace.index import FileIndex
-from codemeld.workspace.versions import MAX_CAPTURE_BYTES, MAX_FILE_BYTES, Versions
+from codemeld.workspace.index.background import HEAD_START_S, ahead_of_need, in_background
+from codemeld.workspace.index.index import FileIndex
+from codemeld.workspace.undo.versions import MAX_CAPTURE_BYTES, MAX_FILE_BYTES, Versions
 
 if TYPE_CHECKING:
-    from codemeld.workspace.tracker import Tracker
+    from codemeld.workspace.undo.tracker import Tracker
 
 MAX_UNCOVERED_NAMES = 50
 _PRUNE_AFTER_BYTES = 128 << 20
@@ -104,7 +104,7 @@ class Checkpoints:
         return self._catching_up
 
     async def _track(self, *, watched: bool) -> None:
-        from codemeld.workspace.tracker import Tracker
+        from codemeld.workspace.undo.tracker import Tracker
 
         tracker = self._tracker = self._tracker or Tracker(self._home, self._index, self.versions)
         if self._settle_rules:

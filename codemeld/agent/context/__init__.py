@@ -1,0 +1,1 @@
+"""What the model gets to see: its instructions, its history, and what keeps them inside its window."""

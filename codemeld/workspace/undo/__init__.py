@@ -1,0 +1,1 @@
+"""Keeping what edits and commands replace, and putting it back."""
