@@ -61,7 +61,7 @@ def test_nothing_is_lost_nothing_hangs_and_no_process_is_left(world, leftovers, 
         world.model.steps = [
             [Deltas(["Reading ", "first."]), read("a", limit=1), read("b", limit=1)],
             [write(name, texts[-1]) for name, texts in versions.items()],
-            bash(f"setsid sleep 500 & echo {number} > made; sleep 0.02"),
+            bash(f"setsid sleep 500 & touch made{number}; sleep 0.02"),
             call("grep", pattern="nothing"),
         ]
         pair = Pair(world)
@@ -96,4 +96,5 @@ def test_nothing_is_lost_nothing_hangs_and_no_process_is_left(world, leftovers, 
     assert world.run(bash("true"), options=["--continue"]).returncode == 0
     assert world.codemeld("rewind", "--yes").returncode == 0
     assert (world.read("a"), world.read("b")) == ("start\n", "start\n")
-    assert set(os.listdir(world.root)) <= {".git", "a", "b", "made"}
+    # What a command wrote just as the server was killed is beyond undo.
+    assert {name for name in os.listdir(world.root) if not name.startswith("made")} == {".git", "a", "b"}

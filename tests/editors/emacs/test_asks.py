@@ -4,6 +4,7 @@ import threading
 
 from tests.editors.emacs.driver import CHAT
 from tests.support.model import bash, call
+from tests.support.world import eventually
 
 
 def test_an_approval_that_arrives_while_typing_takes_neither_text_nor_focus(emacs, world):
@@ -137,4 +138,4 @@ def test_undo_shows_its_diff_first_and_reloads_the_buffer(emacs, world):
     emacs.wait_for("+old")
     emacs.type("y")
     emacs.until('(equal (buffer-string) "old\n")')
-    assert world.read("a.txt") == "old\n"
+    eventually(lambda: world.read("a.txt") == "old\n")
