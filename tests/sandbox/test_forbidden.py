@@ -146,6 +146,7 @@ def test_a_protected_file_that_a_command_creates_does_not_stay(machine):
         ran = machine.run(command)
         assert not (machine.root / name).exists(), name
         assert ran.status or any(name in note and "set-aside" in note for note in ran.notes), ran
+    (machine.root / "old").chmod(0o755)
     assert machine.read("old/.envrc.set-aside") == "x\n"
     assert os.listdir(machine.outside) == ["tasks.json"]
 

@@ -13,14 +13,14 @@ if TYPE_CHECKING:
 
     from codemeld.permissions.shell.tree import Tree
 
-_BLANKS = re.compile(r"(?:[ \t]+|\\\n)*+(?:#[^\n]*)?")
+_BLANKS = re.compile(r"(?>(?:[ \t]+|\\\n)*)(?:#[^\n]*)?")
 _BARE = re.compile(r"[^ \t\n;&|()<>'\"\\$`]+")
 _IN_QUOTES = re.compile(r"[^\"\\$`]+")
 _REDIRECT = re.compile(r"([0-9]{0,4})(<<<|<<-|<<|<>|<&|>&|>>|>\||<|>)(?!\()|()(&>>|&>)")
 _STATUS = re.compile(r"\$\?|\$\{(?:\?|PIPESTATUS\[[\d@*]\])\}")
 _VARIABLE = re.compile(r"\$([A-Za-z_]\w*|[\d@*#$!-])|\$\{([A-Za-z_]\w*)\}", re.ASCII)
-_BACKTICKS = re.compile(r"`((?:[^`\\]|\\.)*+)`", re.DOTALL)
-_ANSI_C = re.compile(r"\$'((?:[^'\\]|\\.)*+)'", re.DOTALL)
+_BACKTICKS = re.compile(r"`((?>(?:[^`\\]|\\.)*))`", re.DOTALL)
+_ANSI_C = re.compile(r"\$'((?>(?:[^'\\]|\\.)*))'", re.DOTALL)
 _LEADS = re.compile(r"~|\w+\+?=")  # what has its meaning only when nothing before it is quoted
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "e": "\x1b", "\\": "\\", "'": "'", '"': '"'}
 

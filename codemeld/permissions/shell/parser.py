@@ -39,7 +39,7 @@ _TIMED_GROUP = re.compile(r"time[ \t]+(?=\()")
 _OPENER = re.compile(
     rf"\(|(?:\{{|\[\[|if|for|while|until|case|function){_ENDS_WORD}|[\w:.-]+[ \t]*\([ \t]*\)"
 )
-_BROKEN_OPERATOR = re.compile(r"[&|<>(](?:\\\n)++[&|<>(-]")
+_BROKEN_OPERATOR = re.compile(r"[&|<>(](?>(?:\\\n)+)[&|<>(-]")
 _BOUNDARY = re.compile(_ENDS_WORD)
 _RESERVED = re.compile(
     r"[{}!]|\[\[|\]\]|if|then|elif|else|fi|for|while|until|do|done|case|esac|function|select|coproc"

@@ -109,7 +109,7 @@ class Neovim:
             raise AssertionError(re.sub(r"(?m) +$|^~ +│ *\n", "", "\n" + self.screen())) from None
 
     def sees(self, text):
-        self.until(lambda: text in self.screen())
+        self.until(lambda: not self.mode()["blocking"] and text in self.screen())
 
     def shows(self, text):
         self.until(lambda: text in self.chat())
