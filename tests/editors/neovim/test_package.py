@@ -49,7 +49,8 @@ def test_the_manuals_install_works_from_a_git_url(world, version, way):
         world.model.script("Installed.")
         vim.keys(r"\ccHello<C-s>")
         vim.shows("Installed.")
-        vim.run("help codemeld-review")
+        # conda-forge builds 0.10 without the vimdoc parser, so any help page opens with an error.
+        vim.run("silent! help codemeld-review")
         vim.sees("Reviewing edits")
     finally:
         vim.close()
