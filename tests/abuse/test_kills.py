@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import signal
 import subprocess
 import time
@@ -96,5 +97,6 @@ def test_nothing_is_lost_nothing_hangs_and_no_process_is_left(world, leftovers, 
     assert world.run(bash("true"), options=["--continue"]).returncode == 0
     assert world.codemeld("rewind", "--yes").returncode == 0
     assert (world.read("a"), world.read("b")) == ("start\n", "start\n")
-    # What a command wrote just as the server was killed is beyond undo.
-    assert {name for name in os.listdir(world.root) if not name.startswith("made")} == {".git", "a", "b"}
+    # What a command wrote just as the server was killed is beyond undo, and so is a write's temporary file.
+    excused = r"made\d+|\.codemeld-\w+\.tmp" if victim == "server" else r"made\d+"
+    assert {name for name in os.listdir(world.root) if not re.fullmatch(excused, name)} == {".git", "a", "b"}
